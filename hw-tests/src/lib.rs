@@ -1,0 +1,38 @@
+//! A lab on one machine: hosts are private network namespaces, and cables are veth pairs.
+//!
+//! Start with [`Host`] and [`Daemon`]. Everything here needs root, and panics with the cause when a step fails.
+//! Namespaces have no names and processes die with the thread that started them, so nothing outlives a test.
+
+mod daemon;
+mod host;
+mod process;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use daemon::Daemon;
+pub use host::Host;
+pub use process::{Process, stdout_of};
+
+/// A file that `hw-tests/lib/packages.sh` unpacked or built, by its path below the lab's folder.
+pub fn lab_file(path: &str) -> PathBuf {
+    let folder = std::env::var_os("RACKBOOT_LAB").map_or_else(|| target_dir().join("lab"), PathBuf::from);
+    let file = folder.join(path);
+    assert!(file.exists(), "{} is missing: hw-tests/run prepares it", file.display());
+    file
+}
+
+fn target_dir() -> PathBuf {
+    std::env::var_os("CARGO_TARGET_DIR")
+        .map_or_else(|| concat!(env!("CARGO_MANIFEST_DIR"), "/../target").into(), PathBuf::from)
+}
+
+/// Polls until `ready` holds. The patience is long because it only bounds a failure.
+#[track_caller]
+pub fn wait_until(what: &str, mut ready: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !ready() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
