@@ -1,0 +1,119 @@
+//! Every change to the intent, as data, and the one path that checks it.
+
+mod draft;
+mod patch;
+mod report;
+mod validate;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use draft::Changes;
+pub use patch::{NodePatch, ProfilePatch};
+pub use report::{NextBoots, ProfileChange, Report};
+
+use crate::addressing::Addressing;
+use crate::intent::Intent;
+use crate::model::{BootFile, Name, Node, NodeId, Profile};
+use crate::selector::Selector;
+
+/// What `rackboot apply` reads and `rackboot export` writes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>"))]
+pub struct Objects<F = BootFile> {
+    #[serde(default)]
+    pub profiles: Vec<Profile<F>>,
+    #[serde(default)]
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Edit {
+    /// Adds or wholly replaces each object, and leaves all others alone.
+    Apply(Objects),
+    /// Adds each node or patches the one of that name.
+    ImportNodes(Vec<(Name, NodePatch)>),
+    AddNode {
+        name: Name,
+        patch: NodePatch,
+    },
+    SetNodes {
+        nodes: Selector,
+        patch: NodePatch,
+    },
+    RemoveNodes {
+        nodes: Selector,
+    },
+    AddProfile {
+        name: Name,
+        patch: ProfilePatch,
+    },
+    /// Adds the profile if it is new.
+    SetProfile {
+        name: Name,
+        patch: ProfilePatch,
+    },
+    RemoveProfile {
+        name: Name,
+    },
+}
+
+/// One reason to refuse an edit.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Name>,
+    pub message: String,
+    /// The node with which it clashes. The message ends with this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_node: Option<Name>,
+}
+
+impl Problem {
+    pub fn general(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    pub fn of_node(node: Name, message: impl Into<String>) -> Self {
+        Self { node: Some(node), ..Self::general(message) }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.node {
+            Some(node) => write!(f, "{node}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// What an edit needs from the world outside.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub addressing: &'a Addressing,
+    pub now_unix_ms: u64,
+    /// A random id. New nodes count up from it, which keeps one import together on disk.
+    pub first_new_id: NodeId,
+}
+
+/// An edit that has passed every check and is not yet stored.
+pub struct Plan {
+    pub next: Intent,
+    pub changes: Changes,
+    pub report: Report,
+}
+
+/// Works out what `edit` does to `current`, or everything that is wrong with it.
+pub fn plan(current: &Intent, edit: Edit, context: Context<'_>) -> Result<Plan, Vec<Problem>> {
+    let mut draft = draft::Draft::new(current, context);
+    draft.make(edit);
+    let (changes, unchanged, mut problems) = draft.finish();
+    let (next, collisions) = changes.applied_to(current);
+    problems.extend(collisions.into_iter().map(Problem::from));
+    let mut report = Report::of(&changes, unchanged, current);
+    validate::outcome(current, &next, &changes, context.addressing, &mut problems, &mut report);
+    if problems.is_empty() { Ok(Plan { next, changes, report }) } else { Err(problems) }
+}

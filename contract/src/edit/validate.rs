@@ -1,0 +1,124 @@
+//! The checks that need the whole result of an edit.
+
+use std::collections::BTreeMap;
+
+use super::{Changes, NextBoots, Problem, Report};
+use crate::addressing::{Addressing, Misplaced};
+use crate::intent::Intent;
+use crate::inventory::{Collision, NodeRef};
+use crate::model::{Name, OWN_DISK};
+use crate::selector::fold;
+
+impl From<Collision> for Problem {
+    fn from(Collision { what, earlier, later }: Collision) -> Self {
+        if earlier == later && what != format!("name {later}") {
+            return Self::of_node(later, format!("{what} is given twice"));
+        }
+        Self {
+            other_node: Some(earlier.clone()),
+            ..Self::of_node(later, format!("{what} is also used by {earlier}"))
+        }
+    }
+}
+
+/// Checks only what the edit touches, so that a fault elsewhere never blocks an urgent change.
+pub(super) fn outcome(
+    current: &Intent,
+    next: &Intent,
+    changes: &Changes,
+    addressing: &Addressing,
+    problems: &mut Vec<Problem>,
+    report: &mut Report,
+) {
+    let broken = next.live_profiles().iter().filter(|live| changes.profiles.contains_key(live.name()));
+    let broken =
+        broken.filter_map(|live| Some(format!("profile {}: {}", live.name(), live.template_error()?)));
+    problems.extend(broken.map(Problem::general));
+
+    let first_written = next.inventory.len() - changes.nodes.len();
+    let first_affected = if changes.profiles.is_empty() { first_written } else { 0 };
+    let mut unserved_bmcs = Vec::new();
+    let mut next_boots: BTreeMap<Option<(&Name, u32)>, Vec<Name>> = BTreeMap::new();
+    for node in next.inventory.nodes().skip(first_affected) {
+        let mut refuse = |message: String| problems.push(Problem::of_node(node.to_name(), message));
+        let is_written = node.position() >= first_written;
+        let before = current.inventory.node(node.name());
+        if is_written {
+            check_addresses(node, before, addressing, &mut refuse, &mut unserved_bmcs);
+        }
+        let resolution = next.resolve(node);
+        let boot_changes = resolution.target() != before.and_then(|before| current.resolve(before).target());
+        if boot_changes {
+            next_boots.entry(resolution.target()).or_default().push(node.to_name());
+        }
+        if let Err(message) = check_profile(node, current, next) {
+            refuse(message);
+        } else if let Some(live) = resolution.profile().filter(|live| live.template_error().is_none())
+            && (is_written || boot_changes)
+            && let Some(message) = live.cmdlines(node, addressing).find_map(Result::err)
+        {
+            refuse(message);
+        }
+    }
+
+    let next_boots = next_boots.into_iter().map(|(target, nodes)| NextBoots {
+        profile: target.map(|(name, _)| name.clone()),
+        revision: target.map(|(_, revision)| revision),
+        nodes,
+    });
+    report.next_boots = next_boots.collect();
+    if !unserved_bmcs.is_empty() {
+        let nodes = fold(unserved_bmcs);
+        report.notes.push(format!(
+            "the BMC address of {nodes} is in no served subnet: it gets a DNS name, but no DHCP"
+        ));
+    }
+}
+
+fn check_addresses<'a>(
+    node: NodeRef<'a>,
+    before: Option<NodeRef<'_>>,
+    addressing: &Addressing,
+    refuse: &mut impl FnMut(String),
+    unserved_bmcs: &mut Vec<&'a str>,
+) {
+    for port in node.ports() {
+        let Some(address) = port.ip() else { continue };
+        // The networks may have changed since; that is for `status` to say, not for an edit of another field.
+        if before
+            .is_some_and(|before| before.ports().any(|old| (old.ip(), old.mac()) == (port.ip(), port.mac())))
+        {
+            continue;
+        }
+        match addressing.place(address) {
+            Ok(_) => {}
+            // BMCs often have a network of their own, and an address without a MAC is only a DNS name.
+            Err(Misplaced::NoSubnet) if port.is_bmc() => unserved_bmcs.push(node.name()),
+            Err(Misplaced::NoSubnet) if port.mac().is_none() => {}
+            Err(cause) => {
+                refuse(format!("{}address {address} {cause}", if port.is_bmc() { "BMC " } else { "" }))
+            }
+        }
+    }
+}
+
+fn check_profile(node: NodeRef<'_>, current: &Intent, next: &Intent) -> Result<(), String> {
+    if let Some(pin) =
+        node.pinned_profile().filter(|&pin| pin != OWN_DISK && next.live_profile(pin).is_none())
+    {
+        return Err(match current.live_profile(pin) {
+            Some(_) => format!(
+                "it is pinned to profile {pin}; pin another, or use `rackboot node set --unset profile`"
+            ),
+            None => format!(
+                "there is no profile {pin}; make it first with `rackboot profile set {pin} --kernel ...`"
+            ),
+        });
+    }
+    next.tie(node).map_or(Ok(()), |[first, second]| {
+        let (priority, first, second) = (first.revision.profile.priority, first.name(), second.name());
+        Err(format!(
+            "profiles {first} and {second} both select it with priority {priority}; raise one with --priority"
+        ))
+    })
+}

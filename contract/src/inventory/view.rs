@@ -1,0 +1,155 @@
+//! Reading nodes in place.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use super::{Inventory, NodeRow, PortRow};
+use crate::model::{Bmc, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, NodeId};
+
+const PIN: u32 = 1;
+pub(super) const FIRST_ALIAS: u32 = 2;
+
+#[derive(Clone, Copy)]
+pub struct NodeRef<'a> {
+    pub(super) inventory: &'a Inventory,
+    pub(super) row: &'a NodeRow,
+    position: usize,
+}
+
+impl<'a> NodeRef<'a> {
+    pub(super) fn new(inventory: &'a Inventory, position: usize) -> Self {
+        Self { inventory, row: &inventory.nodes[position], position }
+    }
+
+    /// Where the node stands in [`Inventory::nodes`].
+    pub fn position(self) -> usize {
+        self.position
+    }
+
+    fn string(self, offset: u32) -> &'a str {
+        self.inventory.string(self.row.first_string + offset)
+    }
+
+    fn pairs(self, first: u32, count: u8) -> impl Iterator<Item = (&'a str, &'a str)> {
+        (0..u32::from(count))
+            .map(move |pair| (self.string(first + 2 * pair), self.string(first + 2 * pair + 1)))
+    }
+
+    pub fn id(self) -> NodeId {
+        self.row.id
+    }
+
+    pub fn name(self) -> &'a str {
+        self.string(0)
+    }
+
+    pub fn to_name(self) -> Name {
+        Name(self.name().into())
+    }
+
+    pub fn pinned_profile(self) -> Option<&'a str> {
+        Some(self.string(PIN)).filter(|name| !name.is_empty())
+    }
+
+    pub fn firmware(self) -> Option<Firmware> {
+        self.row.firmware
+    }
+
+    pub fn local_boot(self) -> Option<LocalBoot> {
+        self.row.local_boot
+    }
+
+    pub fn aliases(self) -> impl Iterator<Item = &'a str> {
+        (0..u32::from(self.row.aliases)).map(move |alias| self.string(FIRST_ALIAS + alias))
+    }
+
+    pub fn labels(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.pairs(FIRST_ALIAS + u32::from(self.row.aliases), self.row.labels)
+    }
+
+    pub fn label(self, key: &str) -> Option<&'a str> {
+        self.labels().find_map(|(candidate, value)| (candidate == key).then_some(value))
+    }
+
+    pub fn vars(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.pairs(FIRST_ALIAS + u32::from(self.row.aliases) + 2 * u32::from(self.row.labels), self.row.vars)
+    }
+
+    /// The interfaces in order, then the BMC.
+    pub fn ports(self) -> impl Iterator<Item = PortRef<'a>> {
+        (0..u32::from(self.row.ports))
+            .map(move |port| PortRef::new(self.inventory, self.row.first_port + port))
+    }
+
+    /// The interfaces that the node can boot through.
+    pub fn boot_ports(self) -> impl Iterator<Item = PortRef<'a>> {
+        self.ports().filter(|port| !port.is_bmc() && port.mac().is_some() && port.ip().is_some())
+    }
+
+    pub fn bmc(self) -> Option<PortRef<'a>> {
+        self.ports().find(|port| port.is_bmc())
+    }
+
+    pub fn to_node(self) -> Node {
+        let name = |text: &str| Name(text.into());
+        let pair = |(key, value): (&str, &str)| (Key(key.into()), value.to_owned());
+        let interface = |port: PortRef<'_>| Interface {
+            name: port.interface_name().map(name),
+            mac: port.mac(),
+            ip: port.ip(),
+            ipv6: port.ipv6(),
+        };
+        Node {
+            name: self.to_name(),
+            aliases: self.aliases().map(name).collect(),
+            interfaces: self.ports().filter(|port| !port.is_bmc()).map(interface).collect(),
+            bmc: self.bmc().map(|port| Bmc { mac: port.mac(), ip: port.ip() }),
+            profile: self.pinned_profile().map(name),
+            firmware: self.firmware(),
+            local_boot: self.local_boot(),
+            labels: self.labels().map(pair).collect(),
+            vars: self.vars().map(pair).collect(),
+        }
+    }
+}
+
+/// An interface or a BMC.
+#[derive(Clone, Copy)]
+pub struct PortRef<'a> {
+    inventory: &'a Inventory,
+    pub(super) row: &'a PortRow,
+}
+
+impl<'a> PortRef<'a> {
+    pub(super) fn new(inventory: &'a Inventory, position: u32) -> Self {
+        Self { inventory, row: &inventory.ports[position as usize] }
+    }
+
+    pub fn node(self) -> NodeRef<'a> {
+        NodeRef::new(self.inventory, self.row.node as usize)
+    }
+
+    /// The port's own DNS label.
+    pub fn hostname(self) -> &'a str {
+        self.node().string(self.row.hostname.into())
+    }
+
+    pub fn interface_name(self) -> Option<&'a str> {
+        (self.row.name != 0).then(|| self.node().string(self.row.name.into()))
+    }
+
+    pub fn mac(self) -> Option<Mac> {
+        self.row.mac
+    }
+
+    pub fn ip(self) -> Option<Ipv4Addr> {
+        self.row.ip
+    }
+
+    pub fn ipv6(self) -> Option<Ipv6Addr> {
+        self.row.ipv6
+    }
+
+    pub fn is_bmc(self) -> bool {
+        self.row.is_bmc
+    }
+}

@@ -1,0 +1,172 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::str::FromStr;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Mac, Name};
+
+/// Stays with a node through every edit, a new name included.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub u64);
+
+crate::serde_as_text!(NodeId);
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for NodeId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        u64::from_str_radix(text, 16).map(Self)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Node {
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<Name>,
+    /// The first carries the node's name in DNS, and the others `NODE-INTERFACE`.
+    pub interfaces: Vec<Interface>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bmc: Option<Bmc>,
+    /// The pinned profile, which wins over every selector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Name>,
+    /// Replaces what the firmware says of itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firmware: Option<Firmware>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local_boot: Option<LocalBoot>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<Key, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars: BTreeMap<Key, String>,
+}
+
+/// With both a MAC and an IPv4 address it is a DHCP reservation; with only addresses, a DNS name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Interface {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mac: Option<Mac>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ip: Option<Ipv4Addr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ipv6: Option<Ipv6Addr>,
+}
+
+/// Known to DNS as `NODE-bmc`. It is never offered a boot file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bmc {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mac: Option<Mac>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ip: Option<Ipv4Addr>,
+}
+
+/// Stored by position, so variants are only ever appended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Firmware {
+    Bios,
+    UefiIa32,
+    UefiX64,
+    UefiArm64,
+}
+
+/// How iPXE hands over to the node's own disk. Stored by position, so variants are only ever appended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LocalBoot {
+    /// Return to the firmware, which tries its next boot entry.
+    Exit,
+    /// Boot the first BIOS drive.
+    Sanboot,
+}
+
+macro_rules! text_as_in_serde {
+    ($($kind:ty),+) => {$(
+        impl FromStr for $kind {
+            type Err = serde::de::value::Error;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                Self::deserialize(text.into_deserializer())
+            }
+        }
+
+        impl fmt::Display for $kind {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )+};
+}
+
+text_as_in_serde!(Firmware, LocalBoot);
+
+impl Node {
+    /// The most aliases, interfaces, labels or variables that one node can have.
+    pub const MAX_ITEMS: usize = 200;
+    pub const MAX_LABEL_LEN: usize = 255;
+    pub const MAX_VAR_LEN: usize = 4096;
+
+    pub fn named(name: Name) -> Self {
+        Self {
+            name,
+            aliases: Vec::new(),
+            interfaces: Vec::new(),
+            bmc: None,
+            profile: None,
+            firmware: None,
+            local_boot: None,
+            labels: BTreeMap::new(),
+            vars: BTreeMap::new(),
+        }
+    }
+
+    /// The first thing that is wrong with this node on its own.
+    pub fn check(&self) -> Result<(), String> {
+        let counts = [self.aliases.len(), self.interfaces.len(), self.labels.len(), self.vars.len()];
+        if counts.iter().any(|&count| count > Self::MAX_ITEMS) {
+            return Err(format!(
+                "it has more than {} aliases, interfaces, labels or variables",
+                Self::MAX_ITEMS
+            ));
+        }
+        let is_blank = |port: &Interface| port.mac.is_none() && port.ip.is_none() && port.ipv6.is_none();
+        if self.interfaces.is_empty() || self.interfaces.iter().any(is_blank) {
+            return Err("it needs an interface, and each interface needs a MAC or an IP address".into());
+        }
+        let mut suffixes = Vec::from_iter(self.bmc.map(|_| "bmc"));
+        for interface in &self.interfaces[1..] {
+            let name = interface.name.as_deref().ok_or("each interface after the first needs a name")?;
+            if self.interfaces[0].name.as_deref() == Some(name) {
+                return Err(format!("two interfaces are named {name}"));
+            }
+            suffixes.push(name);
+        }
+        if let Some(suffix) = suffixes.iter().find(|suffix| self.name.len() + suffix.len() >= Name::MAX_LEN) {
+            return Err(format!("the DNS name {}-{suffix} is longer than 63 characters", self.name));
+        }
+        for (kind, pairs, limit) in
+            [("label", &self.labels, Self::MAX_LABEL_LEN), ("variable", &self.vars, Self::MAX_VAR_LEN)]
+        {
+            if let Some((key, _)) = pairs.iter().find(|(_, value)| value.len() > limit) {
+                return Err(format!("{kind} {key} is longer than {limit} bytes"));
+            }
+        }
+        Ok(())
+    }
+}
