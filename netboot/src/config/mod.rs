@@ -1,0 +1,116 @@
+//! `rackboot.toml`: read as written, then checked. Start, reload and `rackboot check` share this path.
+
+mod network;
+mod record;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Deserializer};
+
+pub use network::{NetworkConfig, Route};
+pub use record::RecordConfig;
+
+use crate::dns::{DomainName, Zone};
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub state_dir: PathBuf,
+    pub files_dir: PathBuf,
+    pub loader_dir: PathBuf,
+    pub socket: PathBuf,
+    pub http_port: u16,
+    pub metrics_listen: Option<SocketAddr>,
+    pub tftp_max_blksize: u16,
+    /// The number of the block after 65535.
+    pub tftp_rollover: u8,
+    pub dns_domain: DomainName,
+    /// None follows the host's `resolv.conf`.
+    #[serde(deserialize_with = "forwarders")]
+    pub dns_forwarders: Option<Vec<SocketAddr>>,
+    /// Further subnets that may ask for our own names. Nothing is forwarded for them.
+    pub dns_clients: Vec<Ipv4Net>,
+    #[serde(rename = "dns_record")]
+    pub dns_records: Vec<RecordConfig>,
+    #[serde(rename = "network")]
+    pub networks: Vec<NetworkConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            state_dir: "/var/lib/rackboot".into(),
+            files_dir: "/srv/rackboot".into(),
+            loader_dir: "/usr/lib/ipxe".into(),
+            socket: "/run/rackboot/api.sock".into(),
+            http_port: 80,
+            metrics_listen: None,
+            tftp_max_blksize: crate::tftp::MAX_BLOCK_SIZE,
+            tftp_rollover: 0,
+            dns_domain: "cluster.internal".parse().expect("the default domain is valid"),
+            dns_forwarders: None,
+            dns_clients: Vec::new(),
+            dns_records: Vec::new(),
+            networks: Vec::new(),
+        }
+    }
+}
+
+fn forwarders<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<SocketAddr>>, D::Error> {
+    let parse = |text: &String| {
+        let with_default_port = |_| text.parse().map(|address: IpAddr| SocketAddr::new(address, 53));
+        let invalid =
+            |_| serde::de::Error::custom(format!("{text:?} is not an IP address, with or without a port"));
+        text.parse().or_else(with_default_port).map_err(invalid)
+    };
+    Vec::<String>::deserialize(deserializer)?.iter().map(parse).collect::<Result<_, _>>().map(Some)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("{}", .0.to_string().trim_end())]
+    Syntax(toml::de::Error),
+    #[error("{0}")]
+    Meaning(String),
+}
+
+impl Config {
+    /// Reads the text. Command-line options may still change the result before [`Config::check`].
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        toml::from_str(text).map_err(ConfigError::Syntax)
+    }
+
+    pub fn check(&self) -> Result<(), ConfigError> {
+        self.first_fault().map_err(ConfigError::Meaning)
+    }
+
+    fn first_fault(&self) -> Result<(), String> {
+        if self.networks.is_empty() {
+            return Err(
+                "there is no network to serve: add a [[network]], or use `rackboot serve --interface NAME`"
+                    .into(),
+            );
+        }
+        if self.http_port == 0 {
+            return Err("http_port cannot be 0".into());
+        }
+        if !(512..=crate::tftp::MAX_BLOCK_SIZE).contains(&self.tftp_max_blksize) {
+            return Err(format!("tftp_max_blksize must be from 512 to {}", crate::tftp::MAX_BLOCK_SIZE));
+        }
+        if self.tftp_rollover > 1 {
+            return Err("tftp_rollover must be 0 or 1".into());
+        }
+        if self.state_dir.starts_with(&self.files_dir) {
+            return Err("state_dir lies in files_dir, where every node could read it".into());
+        }
+        for (position, network) in self.networks.iter().enumerate() {
+            network.check(&self.dns_domain).map_err(|cause| format!("network {network}: {cause}"))?;
+            if let Some(other) = self.networks[..position].iter().find(|other| other.overlaps(network)) {
+                return Err(format!("network {network} overlaps network {other}"));
+            }
+        }
+        Zone::compile(&self.dns_domain, &self.dns_records).map(drop)
+    }
+}

@@ -1,0 +1,263 @@
+//! What happened to a request, and to whom.
+//!
+//! These types are stored in timelines by position: append variants, and never reorder or change them.
+
+mod wording;
+
+use std::net::Ipv4Addr;
+
+use rackboot_contract::inventory::{Inventory, PortRef};
+use rackboot_contract::model::{Firmware, Mac};
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+/// The owner of a timeline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Subject {
+    Node(u64),
+    Bmc(u64),
+    Mac([u8; 6]),
+    Address(Ipv4Addr),
+}
+
+impl From<PortRef<'_>> for Subject {
+    fn from(port: PortRef<'_>) -> Self {
+        if port.is_bmc() { Self::Bmc(port.node().id().0) } else { Self::Node(port.node().id().0) }
+    }
+}
+
+impl Subject {
+    pub fn of_mac(mac: Mac, inventory: &Inventory) -> Self {
+        inventory.by_mac(mac).map_or(Self::Mac(mac.0), Self::from)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Event {
+    Offered(Assignment),
+    Acknowledged(Assignment),
+    Renewed(Ipv4Addr),
+    Informed(Ipv4Addr),
+    Nak {
+        wanted: Ipv4Addr,
+        reason: Nak,
+    },
+    Declined(Ipv4Addr),
+    Released(Ipv4Addr),
+    /// The subject answered ARP for a pool address that is not its lease.
+    AddressInUse(Ipv4Addr),
+    Ignored {
+        protocol: Protocol,
+        reason: Ignored,
+    },
+    /// Only the first lookup after an address is given, and those that are refused.
+    Lookup {
+        name: Box<str>,
+        result: Lookup,
+    },
+    SizeAsked {
+        protocol: Protocol,
+        file: Box<str>,
+    },
+    /// Only for large files, which take long enough to be seen under way.
+    Started {
+        protocol: Protocol,
+        file: Box<str>,
+    },
+    Sent {
+        protocol: Protocol,
+        file: Box<str>,
+        bytes: u64,
+    },
+    Interrupted {
+        protocol: Protocol,
+        file: Box<str>,
+        bytes: u64,
+        reason: Interruption,
+    },
+    Refused {
+        protocol: Protocol,
+        file: Box<str>,
+        reason: Refusal,
+    },
+    /// A script, for a profile and revision or for the node's own disk.
+    Script {
+        protocol: Protocol,
+        profile: Option<(Box<str>, u32)>,
+    },
+    ScriptFailed {
+        protocol: Protocol,
+        cause: Box<str>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub address: Ipv4Addr,
+    pub boot: BootOffer,
+    /// The first option that did not fit in the reply.
+    pub omitted_option: Option<u8>,
+}
+
+/// The boot file in a DHCP reply, or why there is none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BootOffer {
+    NotAsked,
+    TftpLoader(Firmware),
+    HttpLoader(Firmware),
+    Script,
+    /// The client fetched the loader again and again, so it is taken to be iPXE.
+    ScriptAfterLoop,
+    LoaderMissing(Firmware),
+    UnsupportedArchitecture(u16),
+    NotReserved,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Protocol {
+    Dhcp,
+    Dns,
+    Tftp,
+    Http,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Nak {
+    HasOtherAddress(Ipv4Addr),
+    Taken,
+    NotOffered,
+    WrongNetwork,
+}
+
+/// Every reason for silence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Ignored {
+    Malformed,
+    NotARequest,
+    Bootp,
+    NotEthernet,
+    UnservedInterface,
+    UnknownRelay(Ipv4Addr),
+    UnknownMachine,
+    WrongNetwork(Ipv4Addr),
+    NoReservedAddress,
+    UnusableReservation(Ipv4Addr),
+    PoolExhausted,
+    ChoseOtherServer(Ipv4Addr),
+    NoRecord(Ipv4Addr),
+    LeaseStoreFailing,
+    IntentLost,
+    Repeated,
+    Busy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Lookup {
+    Answered,
+    NoSuchName,
+    Forwarded,
+    Refused,
+    Failed,
+}
+
+impl Lookup {
+    pub const ALL: [Self; 5] =
+        [Self::Answered, Self::NoSuchName, Self::Forwarded, Self::Refused, Self::Failed];
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Interruption {
+    Silence,
+    ClientLeft,
+    ClientError(u16),
+    Unreadable,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Refusal {
+    NotFound,
+    OutsideServedFolders,
+    UnservedAddress,
+    NotANode,
+    ReadOnly,
+    TextMode,
+    Unreadable,
+    Damaged,
+    BadRequest,
+    BadRange,
+}
+
+impl Event {
+    /// Makes a client's bytes safe to store and print.
+    pub fn printable(bytes: &[u8]) -> Box<str> {
+        const MAX_LEN: usize = 128;
+        bytes[..bytes.len().min(MAX_LEN)].escape_ascii().to_string().into()
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        match *self {
+            Self::Ignored { protocol, .. }
+            | Self::SizeAsked { protocol, .. }
+            | Self::Started { protocol, .. }
+            | Self::Sent { protocol, .. }
+            | Self::Interrupted { protocol, .. }
+            | Self::Refused { protocol, .. }
+            | Self::Script { protocol, .. }
+            | Self::ScriptFailed { protocol, .. } => protocol,
+            Self::Lookup { .. } => Protocol::Dns,
+            _ => Protocol::Dhcp,
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// A stable word for the cause, or nothing.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Nak { reason, .. } => reason.into(),
+            Self::Ignored { reason, .. } => reason.into(),
+            Self::Lookup { result, .. } => result.into(),
+            Self::Interrupted { reason, .. } => reason.into(),
+            Self::Refused { reason, .. } => reason.into(),
+            _ => "",
+        }
+    }
+
+    /// Whether an operator should hear of it without asking.
+    pub fn is_alarming(&self) -> bool {
+        use BootOffer::{LoaderMissing, ScriptAfterLoop};
+        match self {
+            Self::Declined(_) | Self::AddressInUse(_) | Self::ScriptFailed { .. } => true,
+            Self::Offered(assignment) => matches!(assignment.boot, LoaderMissing(_) | ScriptAfterLoop),
+            Self::Ignored { reason, .. } => {
+                matches!(reason, Ignored::PoolExhausted | Ignored::Busy | Ignored::UnusableReservation(_))
+            }
+            Self::Refused { reason, .. } => matches!(reason, Refusal::Damaged | Refusal::Unreadable),
+            _ => false,
+        }
+    }
+
+    /// Whether a booting node always goes on from here, so that a long silence means it has given up.
+    pub fn expects_more(&self) -> bool {
+        match self {
+            Self::Offered(_) | Self::Nak { .. } | Self::Interrupted { .. } | Self::ScriptFailed { .. } => {
+                true
+            }
+            Self::Acknowledged(assignment) => assignment.boot != BootOffer::NotAsked,
+            Self::SizeAsked { file, .. } | Self::Sent { file, .. } => {
+                file.starts_with(crate::boot::LOADER_FOLDER)
+            }
+            Self::Script { profile, .. } => profile.is_some(),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The configuration, fitted to the interfaces and addresses that the host has now.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use rackboot_contract::addressing::{Addressing, Subnet};
+use rackboot_contract::api::NetworkView;
+use rackboot_contract::model::Mac;
+
+use crate::boot::Loaders;
+use crate::config::{Config, NetworkConfig};
+use crate::dhcp::options::{self, NetworkOption};
+use crate::dns::Zone;
+
+/// What the daemon found on its host.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Host {
+    pub links: Vec<Link>,
+    /// For each subnet behind a relay, the source address of our route to it.
+    pub routes: BTreeMap<Ipv4Net, Ipv4Addr>,
+    pub loaders: Loaders,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Link {
+    pub name: String,
+    pub index: u32,
+    /// None unless it is Ethernet.
+    pub mac: Option<Mac>,
+    pub has_carrier: bool,
+    /// The primary address first.
+    pub addresses: Vec<Ipv4Net>,
+}
+
+/// A network that can be served now.
+pub struct Network {
+    pub subnet: Subnet,
+    pub server: Ipv4Addr,
+    /// None behind a relay.
+    pub link: Option<Link>,
+    pub mtu: Option<u16>,
+    pub(crate) lease_time: u32,
+    pub(crate) conflict_check: bool,
+    pub(crate) options: Vec<NetworkOption>,
+    /// Such as `http://192.0.2.1`.
+    pub(crate) origin: String,
+}
+
+pub struct Site {
+    pub config: Config,
+    pub host: Host,
+    pub addressing: Addressing,
+    pub networks: Vec<Network>,
+    /// Every configured network, served or not.
+    pub views: Vec<NetworkView>,
+    pub(crate) zone: Zone,
+}
+
+impl Site {
+    /// `config` has passed its check.
+    pub fn compile(config: Config, host: Host) -> Result<Self, String> {
+        let mut addressing = Addressing {
+            subnets: Vec::new(),
+            own_addresses: host.links.iter().flat_map(|link| &link.addresses).map(Ipv4Net::addr).collect(),
+            domain: config.dns_domain.to_string(),
+            http_port: config.http_port,
+        };
+        let (mut networks, mut views) = (Vec::new(), Vec::new());
+        for written in &config.networks {
+            let link = host.link(written);
+            let net = written.subnet.or_else(|| link?.addresses.first().map(Ipv4Net::trunc));
+            let server = host.server_address(written, &config, &addressing.own_addresses);
+            let subnet = net.map(|net| Subnet {
+                net,
+                pool: written.pool,
+                router: written.router,
+                server: server.clone().ok(),
+            });
+            addressing.subnets.extend(subnet);
+            if let (Some(subnet), Ok(server)) = (subnet, server.clone()) {
+                networks.push(Network {
+                    subnet,
+                    server,
+                    link: link.cloned(),
+                    mtu: written.mtu,
+                    lease_time: written.lease_time.0,
+                    conflict_check: written.conflict_check,
+                    options: options::for_network(written, subnet.net, server, &config.dns_domain)?,
+                    origin: addressing.origin(server),
+                });
+            }
+            let dark = link
+                .filter(|link| !link.has_carrier)
+                .map(|link| format!("interface {} has no link", link.name));
+            views.push(NetworkView {
+                interface: written.interface.clone(),
+                subnet: net,
+                pool: written.pool,
+                server: server.clone().ok(),
+                waiting: server.err().or(dark),
+            });
+        }
+        let zone = Zone::compile(&config.dns_domain, &config.dns_records)?;
+        Ok(Self { config, host, addressing, networks, views, zone })
+    }
+
+    pub fn network_of(&self, address: Ipv4Addr) -> Option<&Network> {
+        self.networks.iter().find(|network| network.subnet.net.contains(&address))
+    }
+
+    /// Whether `client` is on a served subnet or is this host.
+    pub fn serves(&self, client: Ipv4Addr) -> bool {
+        self.network_of(client).is_some() || self.addressing.own_addresses.contains(&client)
+    }
+
+    /// Where DNS, TFTP and HTTP listen: each address of each served interface, and those that relays are told.
+    pub fn service_addresses(&self) -> Vec<Ipv4Addr> {
+        let links = self.networks.iter().filter_map(|network| network.link.as_ref());
+        let on_links = links.flat_map(|link| &link.addresses).map(Ipv4Net::addr);
+        let mut addresses: Vec<Ipv4Addr> =
+            on_links.chain(self.networks.iter().map(|network| network.server)).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
+    }
+}
+
+impl Network {
+    pub(crate) fn is_on(&self, link_index: u32) -> bool {
+        self.link.as_ref().is_some_and(|link| link.index == link_index)
+    }
+
+    /// The link on which pool addresses are checked with ARP before they are offered.
+    pub fn probed_link(&self) -> Option<&Link> {
+        self.link
+            .as_ref()
+            .filter(|link| self.conflict_check && self.subnet.pool.is_some() && link.mac.is_some())
+    }
+}
+
+impl Host {
+    fn link(&self, network: &NetworkConfig) -> Option<&Link> {
+        self.links.iter().find(|link| Some(&link.name) == network.interface.as_ref())
+    }
+
+    /// Our address for a network, or what we are waiting for. It depends on no stored state, so a replacement
+    /// server gives the same identifier and clients that renew by unicast still reach it.
+    fn server_address(
+        &self,
+        network: &NetworkConfig,
+        config: &Config,
+        own: &[Ipv4Addr],
+    ) -> Result<Ipv4Addr, String> {
+        let Some(interface) = &network.interface else {
+            if let Some(address) = network.server_address {
+                return own
+                    .contains(&address)
+                    .then_some(address)
+                    .ok_or(format!("this host does not have {address}"));
+            }
+            let routed = network.subnet.and_then(|subnet| self.routes.get(&subnet).copied());
+            let mut direct = config.networks.iter().filter(|other| other.interface.is_some());
+            let address =
+                routed.or_else(|| direct.find_map(|other| self.server_address(other, config, own).ok()));
+            return address.ok_or_else(|| "this host has no route to it".into());
+        };
+        let link = self.link(network).ok_or_else(|| format!("there is no interface {interface}"))?;
+        let fits = |address: &Ipv4Addr| {
+            network.subnet.is_none_or(|net| net.contains(address))
+                && network.server_address.is_none_or(|set| set == *address)
+        };
+        link.addresses.iter().map(Ipv4Net::addr).find(fits).ok_or_else(|| {
+            match (network.server_address, network.subnet) {
+                (Some(address), _) => format!("interface {interface} does not have {address}"),
+                (_, Some(net)) => format!("interface {interface} has no address in {net}"),
+                _ => format!("interface {interface} has no IPv4 address"),
+            }
+        })
+    }
+}
