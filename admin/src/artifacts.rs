@@ -1,0 +1,186 @@
+//! Profiles' files, each kept once under its SHA-256.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rackboot_contract::api::Artifact;
+use rackboot_contract::model::Digest;
+use sha2::{Digest as _, Sha256};
+use tempfile::NamedTempFile;
+
+/// Uploads leave this much of the disk to the intent and the leases.
+const RESERVE: u64 = 64 << 20;
+/// How long an upload is kept for the edit that will name it.
+const UNCLAIMED_LIFE: Duration = Duration::from_secs(3600);
+const UPLOAD_PREFIX: &str = "upload-";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("is missing from the store")]
+    Missing,
+    #[error("is damaged in the store")]
+    Damaged,
+    #[error("cannot be read from the store")]
+    Unreadable,
+}
+
+/// Changes whenever the file is written or replaced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Stamp(u64, u64, i64, i64);
+
+impl From<&Metadata> for Stamp {
+    fn from(metadata: &Metadata) -> Self {
+        Self(metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec())
+    }
+}
+
+#[derive(Default)]
+struct Known {
+    /// Whether the content matched its name, when the file last looked like this.
+    verdict: Option<(Stamp, bool)>,
+    /// Held while hashing, so that many requests cause one pass.
+    hashing: Arc<Mutex<()>>,
+    uploaded: Option<Instant>,
+}
+
+pub struct Artifacts {
+    folder: PathBuf,
+    known: Mutex<HashMap<Digest, Known>>,
+}
+
+pub struct Opened {
+    pub file: File,
+    pub size: u64,
+    /// If false, nothing may be sent until [`Artifacts::verify`] has passed.
+    pub is_verified: bool,
+    stamp: Stamp,
+}
+
+/// Hashes a stream to its end, and hands each piece on.
+pub fn hash(mut source: impl Read, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Artifact> {
+    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 256 * 1024]);
+    loop {
+        let length = source.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(Artifact { sha256: Digest(hasher.finalize().into()), size });
+        }
+        hasher.update(&buffer[..length]);
+        each(&buffer[..length])?;
+        size += length as u64;
+    }
+}
+
+impl Artifacts {
+    /// Makes the folder if need be, and removes uploads that a crash cut short.
+    pub fn open(folder: PathBuf) -> io::Result<Self> {
+        fs::create_dir_all(&folder)?;
+        for entry in fs::read_dir(&folder)?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(UPLOAD_PREFIX) {
+                // On a disk gone read-only this fails, and nodes must still boot.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(Self { folder, known: Mutex::default() })
+    }
+
+    fn path_of(&self, digest: Digest) -> PathBuf {
+        self.folder.join(digest.to_string())
+    }
+
+    pub fn check_room_for(&self, size: u64) -> io::Result<()> {
+        let disk = nix::sys::statvfs::statvfs(&self.folder)?;
+        let free = disk.blocks_available().saturating_mul(disk.fragment_size());
+        if free.saturating_sub(RESERVE) >= size {
+            return Ok(());
+        }
+        let message = format!(
+            "the disk has {} MiB free, and {} MiB of that are kept for the store",
+            free >> 20,
+            RESERVE >> 20
+        );
+        Err(io::Error::new(io::ErrorKind::StorageFull, message))
+    }
+
+    /// Stores a stream durably. It also replaces a damaged copy of the same content.
+    pub fn add(&self, source: impl Read) -> io::Result<Artifact> {
+        let mut upload = NamedTempFile::with_prefix_in(UPLOAD_PREFIX, &self.folder)?;
+        let artifact = hash(source, |piece| {
+            self.check_room_for(piece.len() as u64)?;
+            upload.write_all(piece)
+        })?;
+        upload.as_file().sync_all()?;
+        self.known.lock().entry(artifact.sha256).or_default().uploaded = Some(Instant::now());
+        let file = upload.persist(self.path_of(artifact.sha256))?;
+        File::open(&self.folder)?.sync_all()?;
+        let verdict = Some((Stamp::from(&file.metadata()?), true));
+        self.known.lock().entry(artifact.sha256).or_default().verdict = verdict;
+        Ok(artifact)
+    }
+
+    /// Opens a file without reading it.
+    pub fn read(&self, digest: Digest) -> Result<Opened, Fault> {
+        let fault = |error: io::Error| {
+            if error.kind() == io::ErrorKind::NotFound { Fault::Missing } else { Fault::Unreadable }
+        };
+        let file = File::open(self.path_of(digest)).map_err(fault)?;
+        let metadata = file.metadata().map_err(fault)?;
+        let stamp = Stamp::from(&metadata);
+        match self
+            .known
+            .lock()
+            .get(&digest)
+            .and_then(|known| known.verdict)
+            .filter(|(seen, _)| *seen == stamp)
+        {
+            Some((_, false)) => Err(Fault::Damaged),
+            verdict => Ok(Opened { file, size: metadata.len(), is_verified: verdict.is_some(), stamp }),
+        }
+    }
+
+    /// Opens a file that matches its name. It is hashed once after each start, and again if it is touched.
+    pub fn verify(&self, digest: Digest) -> Result<Opened, Fault> {
+        let opened = self.read(digest)?;
+        if opened.is_verified {
+            return Ok(opened);
+        }
+        let hashing = self.known.lock().entry(digest).or_default().hashing.clone();
+        let _alone = hashing.lock();
+        let opened = self.read(digest)?;
+        if !opened.is_verified {
+            let is_intact = hash(&opened.file, |_| Ok(())).map_err(|_| Fault::Unreadable)?.sha256 == digest;
+            self.known.lock().entry(digest).or_default().verdict = Some((opened.stamp, is_intact));
+            if !is_intact {
+                tracing::error!("{} is damaged and will not be served", self.path_of(digest).display());
+                return Err(Fault::Damaged);
+            }
+        }
+        Ok(Opened { is_verified: true, ..opened })
+    }
+
+    /// Removes the files that nothing names. Those that were `retired` by an edit go at once; others may be
+    /// uploads whose edit is still to come. Transfers that are under way keep their file until they end.
+    pub(crate) fn clean_up(&self, named: &HashSet<Digest>, retired: &[Digest]) {
+        let Ok(entries) = fs::read_dir(&self.folder) else { return };
+        for digest in entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse::<Digest>().ok())
+        {
+            let mut known = self.known.lock();
+            let uploaded = known.get(&digest).and_then(|known| known.uploaded);
+            let is_awaited =
+                !retired.contains(&digest) && uploaded.is_some_and(|time| time.elapsed() < UNCLAIMED_LIFE);
+            if named.contains(&digest) || is_awaited {
+                continue;
+            }
+            known.remove(&digest);
+            drop(known);
+            if let Err(error) = fs::remove_file(self.path_of(digest)) {
+                tracing::warn!("cannot remove the unused artifact {digest}: {error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! `rackboot check`. It opens no port and touches no state, so it is safe beside a running daemon.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rackboot_contract::api::NetworkView;
+use rackboot_contract::model::Firmware;
+use serde::Serialize;
+
+use super::output::{Format, table};
+use super::status::describe_networks;
+use crate::config::Source;
+use crate::net::host;
+
+#[derive(Serialize)]
+struct Findings {
+    networks: Vec<NetworkView>,
+    loaders: BTreeMap<Firmware, PathBuf>,
+}
+
+pub fn run(source: &Source, format: Format, out: &mut String) -> Result<()> {
+    let site = host::fit(source.load()?)?;
+    let folder = &site.config.loader_dir;
+    let loaders = site.host.loaders.iter().map(|(firmware, name)| (firmware, folder.join(name))).collect();
+    let describe = |findings: Findings, out: &mut String| {
+        writeln!(out, "{} is valid.\n", source.path().display())?;
+        describe_networks(&findings.networks, out)?;
+        writeln!(out)?;
+        if findings.loaders.is_empty() {
+            return Ok(writeln!(
+                out,
+                "There is no iPXE loader in {}: install Debian's ipxe package, or set loader_dir.",
+                folder.display()
+            )?);
+        }
+        let rows = findings
+            .loaders
+            .iter()
+            .map(|(firmware, path)| [firmware.to_string(), path.display().to_string()]);
+        table([["FIRMWARE", "LOADER"].map(String::from)].into_iter().chain(rows), out)
+    };
+    format.show(Findings { networks: site.views.clone(), loaders }, describe, out)
+}

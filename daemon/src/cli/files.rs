@@ -1,0 +1,147 @@
+//! Copying a profile's files into the daemon.
+//!
+//! The CLI reads or downloads them, with its user's rights and proxy, so the daemon needs neither.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
+use rackboot_contract::model::{BootFile, Digest};
+use reqwest::Url;
+use reqwest::blocking::Body;
+
+use super::client::Client;
+use super::output::local_time;
+
+/// How long a web server may stay silent.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Copier<'a> {
+    pub client: &'a Client,
+    /// Where relative paths start.
+    pub base: &'a Path,
+    /// Files are then only read and hashed.
+    pub dry_run: bool,
+}
+
+struct Stream {
+    reader: Box<dyn Read + Send>,
+    size: Option<u64>,
+    /// The source as it is recorded.
+    origin: String,
+}
+
+impl Copier<'_> {
+    /// If the content is named and the daemon has it, the source is not needed.
+    pub fn copy(&self, source: &str, expected: Option<Digest>) -> Result<BootFile> {
+        let url = Url::parse(source).ok().filter(|_| source.contains("://"));
+        let origin = match &url {
+            Some(url) => without_secrets(url),
+            None => std::path::absolute(self.base.join(source))?.display().to_string(),
+        };
+        let held = expected.map(|digest| self.client.artifact(digest)).transpose()?.flatten();
+        let artifact = match held {
+            Some(artifact) => artifact,
+            None => {
+                let stream = url.map_or_else(|| open(&origin), download);
+                stream
+                    .and_then(|stream| self.transfer(stream))
+                    .with_context(|| format!("cannot copy {origin}"))?
+            }
+        };
+        if let Some(expected) = expected {
+            ensure!(
+                artifact.sha256 == expected,
+                "{origin} has the SHA-256 sum {}, not {expected}",
+                artifact.sha256
+            );
+        }
+        Ok(BootFile { source: origin, sha256: artifact.sha256, size: artifact.size })
+    }
+
+    fn transfer(&self, Stream { reader, size, origin }: Stream) -> Result<rackboot_contract::api::Artifact> {
+        let layout = if size.is_some() {
+            "{msg} {wide_bar} {bytes}/{total_bytes} {eta}"
+        } else {
+            "{msg} {spinner} {bytes}"
+        };
+        let bar = size
+            .map_or_else(ProgressBar::no_length, ProgressBar::new)
+            .with_style(ProgressStyle::with_template(layout)?);
+        let bar = bar
+            .with_message(origin.rsplit('/').next().unwrap_or_default().to_owned())
+            .with_finish(ProgressFinish::AndLeave);
+        let failure = Arc::<Mutex<Option<io::Error>>>::default();
+        let reader = Watched { reader: bar.wrap_read(reader), failure: failure.clone() };
+        let copied = match size {
+            _ if self.dry_run => rackboot_admin::artifacts::hash(reader, |_| Ok(())).map_err(Into::into),
+            Some(size) => self.client.upload(Body::sized(reader, size)),
+            None => self.client.upload(Body::new(reader)),
+        };
+        failure.lock().take().map_or(copied, |error| Err(error).context("it broke off"))
+    }
+}
+
+/// Keeps a failure of the source, which the upload would report as the daemon's.
+struct Watched<R> {
+    reader: R,
+    failure: Arc<Mutex<Option<io::Error>>>,
+}
+
+impl<R: Read> Read for Watched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer).map_err(|error| self.failure.lock().insert(error).kind().into())
+    }
+}
+
+/// A password or a signed query must not end up in listings and exports.
+fn without_secrets(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+}
+
+fn open(path: &str) -> Result<Stream> {
+    let file = File::open(path)?;
+    let metadata = file.metadata()?;
+    ensure!(!metadata.is_dir(), "it is a folder");
+    Ok(Stream {
+        reader: Box::new(file),
+        size: metadata.is_file().then_some(metadata.len()),
+        origin: path.into(),
+    })
+}
+
+fn download(url: Url) -> Result<Stream> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "only paths and http or https URLs can be copied");
+    let origin = without_secrets(&url);
+    let web = reqwest::blocking::Client::builder()
+        .timeout(PATIENCE)
+        .user_agent(concat!("rackboot/", env!("CARGO_PKG_VERSION")));
+    let response = match web.build()?.get(url).send().map_err(|error| anyhow::Error::new(error.without_url()))
+    {
+        Ok(response) => response,
+        Err(error)
+            if ["expired", "not valid yet"]
+                .iter()
+                .any(|words| format!("{error:#}").to_lowercase().contains(words)) =>
+        {
+            bail!(
+                "{error:#}; this machine's clock says {}: is that right?",
+                local_time(rackboot_admin::unix_ms())
+            )
+        }
+        Err(error) => return Err(error),
+    };
+    ensure!(response.status().is_success(), "the server answered {}", response.status());
+    let is_page = response
+        .headers()
+        .get(reqwest::header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    ensure!(!is_page, "the server sent a web page, not a file");
+    Ok(Stream { size: response.content_length(), reader: Box::new(response), origin })
+}

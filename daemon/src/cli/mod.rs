@@ -1,0 +1,142 @@
+//! The command line. All but `serve` and `check` talk to a running daemon through its admin socket.
+
+mod check;
+mod client;
+mod edits;
+mod files;
+mod import;
+mod nodes;
+mod objects;
+mod output;
+mod profiles;
+mod sheet;
+mod status;
+mod why;
+
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use self::client::Client;
+use self::edits::EditFlags;
+use self::output::Format;
+use crate::config::Source;
+
+/// DHCP, DNS, TFTP and HTTP boot for an HPC failure domain, in one small daemon
+#[derive(Parser)]
+#[command(name = "rackboot", version)]
+struct Cli {
+    /// The configuration file [default: /etc/rackboot/rackboot.toml]
+    #[arg(
+        long,
+        global = true,
+        env = "RACKBOOT_CONFIG",
+        value_name = "FILE",
+        help_heading = "Global options"
+    )]
+    config: Option<PathBuf>,
+    /// The daemon's admin socket [default: as configured]
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Global options")]
+    socket: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Serve(ServeArgs),
+    /// Validate the configuration, and show how it fits this host
+    Check {
+        /// The file to check, in place of the configured one
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show how many nodes can boot, and what needs attention
+    Status(Format),
+    /// Show what a node boots next, and all that it has asked for
+    Why {
+        /// A name, or a MAC or IP address, known or not
+        node: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List and edit nodes
+    #[command(subcommand)]
+    Node(nodes::Command),
+    /// List and edit profiles, which say what nodes boot
+    #[command(subcommand)]
+    Profile(profiles::Command),
+    /// List pool leases
+    #[command(subcommand)]
+    Lease(LeaseCommand),
+    /// Add or replace the nodes and profiles in a YAML or JSON file
+    Apply {
+        /// The file, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        flags: EditFlags,
+    },
+    /// Print all nodes and profiles in the form that apply reads
+    Export(Format),
+}
+
+#[derive(Args)]
+struct ServeArgs {
+    /// Serve this interface's subnet, with no need for a configuration file; may be repeated
+    #[arg(long = "interface", value_name = "NAME")]
+    interfaces: Vec<String>,
+    /// Keep nodes, profiles, leases and timelines here [default: as configured]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum LeaseCommand {
+    /// List the pool addresses that are leased or set aside
+    List(Format),
+}
+
+pub fn run() -> ExitCode {
+    let mut out = String::new();
+    let outcome = dispatch(Cli::parse(), &mut out);
+    // A reader such as `head` may leave early.
+    let printed = std::io::stdout()
+        .write_all(out.as_bytes())
+        .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
+    match outcome.and(printed.map_err(Into::into)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
+    let source = Source { file: cli.config, socket: cli.socket, ..Source::default() };
+    let client = || Client::new(source.socket()?);
+    match cli.command {
+        Command::Serve(ServeArgs { interfaces, state_dir }) => {
+            crate::serve::run(Source { interfaces, state_dir, ..source })
+        }
+        Command::Check { file, format } => {
+            check::run(&Source { file: file.or(source.file), ..source }, format, out)
+        }
+        Command::Status(format) => format.show(client()?.get("status", &[])?, status::describe, out),
+        Command::Why { node, format } => {
+            format.show(client()?.get("timeline", &[("of", &node)])?, why::describe, out)
+        }
+        Command::Node(command) => nodes::run(&client()?, command, out),
+        Command::Profile(command) => profiles::run(&client()?, command, out),
+        Command::Lease(LeaseCommand::List(format)) => {
+            format.show(client()?.get("leases", &[])?, status::describe_leases, out)
+        }
+        Command::Apply { file, flags } => objects::apply(&client()?, &file, flags, out),
+        Command::Export(format) => format.show(client()?.get("objects", &[])?, objects::describe, out),
+    }
+}

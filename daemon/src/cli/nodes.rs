@@ -1,0 +1,242 @@
+//! `rackboot node`.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use rackboot_contract::api::{NodeView, Timeline};
+use rackboot_contract::edit::{Edit, NodePatch};
+use rackboot_contract::model::{Firmware, Key, LocalBoot, Mac, Name};
+use rackboot_contract::selector::Selector;
+
+use super::client::Client;
+use super::edits::{self, EditFlags, pair};
+use super::output::{Format, fields, or_dash, span, table};
+use super::{import, why};
+
+const NODES_HELP: &str = "Names, host ranges or labels, such as n1,n2 or 'r[1-2]n[01-40]' or rack=r1 or all";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List nodes, with what each boots and what it last did
+    List {
+        #[arg(help = NODES_HELP)]
+        nodes: Option<Selector>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show all about one node
+    Show {
+        /// Its name, or one of its aliases or addresses
+        node: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Add one node
+    Add {
+        name: Name,
+        #[command(flatten)]
+        fields: Fields,
+        #[command(flatten)]
+        flags: EditFlags,
+    },
+    /// Add or update nodes from a CSV file, all or none
+    Import {
+        /// Columns name, mac and ip, and optionally profile, bmc_mac and bmc_ip; the rest become labels
+        file: PathBuf,
+        #[command(flatten)]
+        flags: EditFlags,
+    },
+    /// Change some fields of nodes
+    Set {
+        #[arg(help = NODES_HELP)]
+        nodes: Selector,
+        /// Rename the node; it keeps its timeline
+        #[arg(long)]
+        name: Option<Name>,
+        #[command(flatten)]
+        fields: Fields,
+        /// Clear mac, ip, ipv6, bmc, profile, firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY or interfaces.NAME
+        #[arg(long, value_name = "FIELD")]
+        unset: Vec<String>,
+        #[command(flatten)]
+        flags: EditFlags,
+    },
+    /// Remove nodes
+    Remove {
+        #[arg(help = NODES_HELP)]
+        nodes: Selector,
+        #[command(flatten)]
+        flags: EditFlags,
+    },
+}
+
+#[derive(Args)]
+pub struct Fields {
+    /// The MAC address that it boots from
+    #[arg(long)]
+    mac: Option<Mac>,
+    /// Its reserved address
+    #[arg(long)]
+    ip: Option<Ipv4Addr>,
+    /// Its IPv6 address, for DNS
+    #[arg(long)]
+    ipv6: Option<Ipv6Addr>,
+    /// The interface that --mac, --ip and --ipv6 are for, added if it is new [default: the first]
+    #[arg(long, value_name = "NAME")]
+    interface: Option<Name>,
+    /// Its BMC's MAC address
+    #[arg(long, value_name = "MAC")]
+    bmc_mac: Option<Mac>,
+    /// Its BMC's address
+    #[arg(long, value_name = "IP")]
+    bmc_ip: Option<Ipv4Addr>,
+    /// Pin a profile, whatever selectors say; local-disk pins the node's own disk
+    #[arg(long, value_name = "NAME")]
+    profile: Option<Name>,
+    /// Override what the firmware says it is: bios, uefi-x64, uefi-ia32 or uefi-arm64
+    #[arg(long, value_name = "KIND")]
+    firmware: Option<Firmware>,
+    /// Override how iPXE hands over to the node's own disk: exit or sanboot
+    #[arg(long, value_name = "WAY")]
+    local_boot: Option<LocalBoot>,
+    /// Add another name; may be repeated
+    #[arg(long = "alias", value_name = "NAME")]
+    aliases: Vec<Name>,
+    /// Set a label, for selectors and templates; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
+    labels: Vec<(Key, String)>,
+    /// Set a variable, for templates; may be repeated
+    #[arg(long = "var", value_name = "KEY=VALUE", value_parser = pair)]
+    vars: Vec<(Key, String)>,
+}
+
+impl Fields {
+    fn into_patch(self, name: Option<Name>, unset: Vec<String>) -> NodePatch {
+        let Self {
+            mac,
+            ip,
+            ipv6,
+            interface,
+            bmc_mac,
+            bmc_ip,
+            profile,
+            firmware,
+            local_boot,
+            aliases,
+            labels,
+            vars,
+        } = self;
+        let (labels, vars) = (labels.into_iter().collect(), vars.into_iter().collect());
+        NodePatch {
+            name,
+            interface,
+            mac,
+            ip,
+            ipv6,
+            bmc_mac,
+            bmc_ip,
+            profile,
+            firmware,
+            local_boot,
+            aliases,
+            labels,
+            vars,
+            unset,
+        }
+    }
+}
+
+pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
+    match command {
+        Command::List { nodes, format } => {
+            let select = nodes.map_or("all".into(), |nodes| nodes.to_string());
+            format.show(client.get("nodes", &[("select", &select)])?, describe_all, out)
+        }
+        Command::Show { node, format } => {
+            let timeline: Timeline = client.get("timeline", &[("of", &node)])?;
+            format.show(
+                timeline.node.with_context(|| format!("no node has the address {node}"))?,
+                describe,
+                out,
+            )
+        }
+        Command::Add { name, fields, flags } => edits::submit(
+            client,
+            &Edit::AddNode { name, patch: fields.into_patch(None, Vec::new()) },
+            flags,
+            out,
+        ),
+        Command::Import { file, flags } => import::run(client, &file, flags, out),
+        Command::Set { nodes, name, fields, unset, flags } => {
+            let patch = fields.into_patch(name, unset);
+            ensure!(
+                patch != NodePatch::default(),
+                "say what to set, as in --profile NAME; see `rackboot node set --help`"
+            );
+            edits::submit(client, &Edit::SetNodes { nodes, patch }, flags, out)
+        }
+        Command::Remove { nodes, flags } => edits::submit(client, &Edit::RemoveNodes { nodes }, flags, out),
+    }
+}
+
+fn pairs(map: &BTreeMap<Key, String>) -> String {
+    map.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
+    let now = rackboot_admin::unix_ms();
+    let rows = nodes.into_iter().map(|node| {
+        let last = node.last_event.map(|last| {
+            format!("{} {}, {} ago", last.protocol, last.kind, span(now.saturating_sub(last.unix_ms) / 1000))
+        });
+        [
+            node.name.to_string(),
+            or_dash(node.mac),
+            or_dash(node.ip),
+            or_dash(node.next_boot.profile),
+            or_dash(last),
+            pairs(&node.spec.labels),
+        ]
+    });
+    table(
+        [["NAME", "MAC", "IP", "PROFILE", "LAST SEEN", "LABELS"].map(String::from)].into_iter().chain(rows),
+        out,
+    )
+}
+
+fn describe(view: NodeView, out: &mut String) -> Result<()> {
+    let node = &view.spec;
+    let words =
+        |parts: &[Option<String>]| Some(parts.iter().flatten().cloned().collect::<Vec<_>>().join("  "));
+    fn text(value: Option<impl ToString>) -> Option<String> {
+        value.map(|value| value.to_string())
+    }
+    let identity = [
+        ("name", text(Some(&node.name))),
+        ("id", text(Some(view.id))),
+        ("aliases", words(&node.aliases.iter().map(|alias| text(Some(alias))).collect::<Vec<_>>())),
+    ];
+    let interfaces = node.interfaces.iter().map(|port| {
+        ("interface", words(&[text(port.name.as_ref()), text(port.mac), text(port.ip), text(port.ipv6)]))
+    });
+    let settings = [
+        ("bmc", node.bmc.and_then(|bmc| words(&[text(bmc.mac), text(bmc.ip)]))),
+        ("firmware", text(node.firmware)),
+        ("local boot", text(node.local_boot)),
+        ("labels", Some(pairs(&node.labels))),
+        ("vars", Some(pairs(&node.vars))),
+    ];
+    let last = ("last event", view.last_event.as_ref().map(|last| why::line_of(last).join("  ")));
+    fields(
+        identity
+            .into_iter()
+            .chain(interfaces)
+            .chain(settings)
+            .chain(why::next_boot_fields(&view.next_boot))
+            .chain([last]),
+        out,
+    )
+}

@@ -1,0 +1,84 @@
+//! `rackboot apply` and `rackboot export`.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rackboot_contract::edit::{Edit, Objects};
+use rackboot_contract::model::Digest;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::client::Client;
+use super::edits::{self, EditFlags};
+use super::files::Copier;
+
+/// A profile's file: a path or URL alone, or the table that `export` writes.
+struct WrittenFile(Described);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Described {
+    source: String,
+    sha256: Option<Digest>,
+    #[serde(rename = "size")]
+    _size: Option<u64>,
+}
+
+impl<'de> Deserialize<'de> for WrittenFile {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct EitherForm;
+        impl<'de> Visitor<'de> for EitherForm {
+            type Value = Described;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a path or URL, or a table with source and sha256")
+            }
+
+            fn visit_str<E>(self, source: &str) -> Result<Described, E> {
+                Ok(Described { source: source.into(), sha256: None, _size: None })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Described, A::Error> {
+                Described::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+        deserializer.deserialize_any(EitherForm).map(Self)
+    }
+}
+
+/// JSON is read as YAML, of which it is a part. The size of the file is the only bound on its items.
+fn parse(text: &str) -> Result<Vec<Objects<WrittenFile>>> {
+    let mut options = serde_saphyr::Options::default();
+    if let Some(budget) = &mut options.budget {
+        let items = 2 * text.len() + 1_000_000;
+        (budget.max_events, budget.max_nodes, budget.max_documents) = (items, items, items);
+        (budget.max_aliases, budget.max_merge_keys, budget.enforce_alias_anchor_ratio) =
+            (items, items, false);
+    }
+    serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| anyhow::Error::msg(error.to_string()))
+}
+
+pub fn apply(client: &Client, path: &Path, flags: EditFlags, out: &mut String) -> Result<()> {
+    let documents =
+        parse(&crate::text::read(path)?).with_context(|| format!("{} is not valid", path.display()))?;
+    ensure!(!documents.is_empty(), "{} is empty", path.display());
+    let copier = Copier { client, base: path.parent().unwrap_or(path), dry_run: flags.dry_run };
+    let mut objects = Objects { profiles: Vec::new(), nodes: Vec::new() };
+    for document in documents {
+        objects.nodes.extend(document.nodes);
+        for profile in document.profiles {
+            objects
+                .profiles
+                .push(profile.try_map_files(|WrittenFile(file)| copier.copy(&file.source, file.sha256))?);
+        }
+    }
+    edits::submit(client, &Edit::Apply(objects), flags, out)
+}
+
+pub fn describe(objects: Objects, out: &mut String) -> Result<()> {
+    *out = serde_saphyr::to_string(&objects)?;
+    Ok(())
+}

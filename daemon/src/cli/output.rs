@@ -1,0 +1,90 @@
+//! Text for people, and JSON for programs.
+
+use std::fmt::{Display, Write};
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    pub fn show<T: Serialize>(
+        self,
+        value: T,
+        describe: impl FnOnce(T, &mut String) -> Result<()>,
+        out: &mut String,
+    ) -> Result<()> {
+        if !self.json {
+            return describe(value, out);
+        }
+        *out = serde_json::to_string_pretty(&value)? + "\n";
+        Ok(())
+    }
+}
+
+/// Keeps a control character in someone's text from acting on the terminal.
+pub fn plain(text: String) -> String {
+    if !text.contains(char::is_control) {
+        return text;
+    }
+    text.chars()
+        .map(|letter| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() })
+        .collect()
+}
+
+/// Writes aligned columns. Empty ones at the end of a row leave no spaces behind.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>, out: &mut String) -> Result<()> {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(plain)).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    for row in &rows {
+        for (cell, width) in row[..N - 1].iter().zip(widths) {
+            write!(out, "{cell:width$}  ")?;
+        }
+        out.push_str(&row[N - 1]);
+        out.truncate(out.trim_end_matches(' ').len());
+        out.push('\n');
+    }
+    Ok(())
+}
+
+/// A table of names and values, without the values that are absent.
+pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>, out: &mut String) -> Result<()> {
+    table(
+        rows.into_iter()
+            .filter_map(|(name, value)| Some([name.into(), value.filter(|value| !value.is_empty())?])),
+        out,
+    )
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// Such as `1 node` or `80 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `45s`, `12m` or `3h`, rounded down.
+pub fn span(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!("{seconds}s"),
+        120..7200 => format!("{}m", seconds / 60),
+        7200..172_800 => format!("{}h", seconds / 3600),
+        _ => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub fn local_time(unix_ms: u64) -> String {
+    let time = Timestamp::from_millisecond(unix_ms as i64).unwrap_or(Timestamp::MAX);
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}

@@ -1,0 +1,151 @@
+//! `rackboot profile`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use indicatif::HumanBytes;
+use rackboot_contract::api::ProfileView;
+use rackboot_contract::cmdline::Cmdline;
+use rackboot_contract::edit::{Edit, ProfilePatch};
+use rackboot_contract::model::{Key, Name};
+use rackboot_contract::selector::Selector;
+
+use super::client::Client;
+use super::edits::{self, EditFlags, pair};
+use super::files::Copier;
+use super::output::{Format, count, fields, local_time, or_dash, table};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List profiles
+    List(Format),
+    /// Show a profile and its earlier revisions
+    Show {
+        name: Name,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Add a profile that does not exist yet
+    Add(Settings),
+    /// Add a profile, or change some of its fields in a new revision
+    Set(Settings),
+    /// Remove a profile and its files
+    Remove {
+        name: Name,
+        #[command(flatten)]
+        flags: EditFlags,
+    },
+}
+
+#[derive(Args)]
+pub struct Settings {
+    name: Name,
+    /// The kernel, which is copied into the daemon
+    #[arg(long, value_name = "PATH|URL")]
+    kernel: Option<String>,
+    /// An initrd; may be repeated, and replaces those that the profile had
+    #[arg(long = "initrd", value_name = "PATH|URL")]
+    initrds: Vec<String>,
+    /// A further file, whose URL is {{ files.NAME }} in the command line; may be repeated
+    #[arg(long = "file", value_name = "NAME=PATH|URL", value_parser = pair)]
+    files: Vec<(Key, String)>,
+    /// The kernel's command line: a template over values such as {{ name }}, {{ ip }} and {{ labels.rack }}
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    cmdline: Option<String>,
+    /// The nodes that boot it unless they are pinned, such as all or 'n[01-40]' or role=compute
+    #[arg(long, value_name = "SELECTOR")]
+    select: Option<Selector>,
+    /// Among the profiles that select a node, the highest wins [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Clear initrds, select or files.NAME
+    #[arg(long, value_name = "FIELD")]
+    unset: Vec<String>,
+    #[command(flatten)]
+    flags: EditFlags,
+}
+
+pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
+    let all = || client.get::<Vec<ProfileView>>("profiles", &[]);
+    match command {
+        Command::List(format) => format.show(all()?, describe_all, out),
+        Command::Show { name, format } => {
+            let profile = all()?.into_iter().find(|profile| profile.name == name);
+            format.show(profile.with_context(|| format!("there is no profile {name}"))?, describe, out)
+        }
+        Command::Add(settings) => {
+            settings.submit(client, |name, patch| Edit::AddProfile { name, patch }, out)
+        }
+        Command::Set(settings) => {
+            settings.submit(client, |name, patch| Edit::SetProfile { name, patch }, out)
+        }
+        Command::Remove { name, flags } => edits::submit(client, &Edit::RemoveProfile { name }, flags, out),
+    }
+}
+
+impl Settings {
+    fn submit(self, client: &Client, edit: fn(Name, ProfilePatch) -> Edit, out: &mut String) -> Result<()> {
+        let Self { name, kernel, initrds, files, cmdline, select, priority, unset, flags } = self;
+        // A slip in the template should not cost a long download first.
+        if let Some(Err(cause)) = cmdline.as_deref().map(Cmdline::compile) {
+            return Err(edits::refusal(vec![format!("profile {name}: {cause}")]));
+        }
+        let copier = Copier { client, base: Path::new(""), dry_run: flags.dry_run };
+        let copy = |source: String| copier.copy(&source, None);
+        let kernel = kernel.map(copy).transpose()?;
+        let initrds = initrds.into_iter().map(copy).collect::<Result<_>>()?;
+        let files = files.into_iter().map(|(key, source)| Ok((key, copy(source)?))).collect::<Result<_>>()?;
+        edits::submit(
+            client,
+            &edit(name, ProfilePatch { kernel, initrds, files, cmdline, select, priority, unset }),
+            flags,
+            out,
+        )
+    }
+}
+
+fn describe_all(profiles: Vec<ProfileView>, out: &mut String) -> Result<()> {
+    let rows = profiles.iter().filter_map(|view| {
+        let profile = &view.revisions.first()?.profile;
+        let (select, kernel) = (or_dash(profile.select.as_ref()), profile.kernel.source.clone());
+        Some([
+            view.name.to_string(),
+            view.revision.to_string(),
+            view.nodes.to_string(),
+            select,
+            profile.priority.to_string(),
+            kernel,
+        ])
+    });
+    table(
+        [["NAME", "REVISION", "NODES", "SELECT", "PRIORITY", "KERNEL"].map(String::from)]
+            .into_iter()
+            .chain(rows),
+        out,
+    )
+}
+
+fn describe(view: ProfileView, out: &mut String) -> Result<()> {
+    writeln!(out, "Profile {} is the next boot of {}.", view.name, count(view.nodes, "node"))?;
+    for revision in &view.revisions {
+        let (profile, live) =
+            (&revision.profile, if revision.number == view.revision { " (live)" } else { "" });
+        writeln!(out, "\nRevision {}{live}, made {}", revision.number, local_time(revision.created_unix_ms))?;
+        let files: Vec<(String, String)> = profile
+            .boot_files()
+            .map(|(role, file)| {
+                (
+                    role.to_string(),
+                    format!("{} ({}, sha256 {:.12})", file.source, HumanBytes(file.size), file.sha256),
+                )
+            })
+            .collect();
+        let select =
+            profile.select.as_ref().map(|select| format!("{select}, with priority {}", profile.priority));
+        let files = files.iter().map(|(role, file)| (role.as_str(), Some(file.clone())));
+        fields(files.chain([("cmdline", Some(profile.cmdline.clone())), ("select", select)]), out)?;
+    }
+    Ok(())
+}

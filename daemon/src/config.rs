@@ -1,0 +1,82 @@
+//! Finding the configuration, and laying the command line over it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rackboot_netboot::config::{Config, NetworkConfig};
+
+const DEFAULT_PATH: &str = "/etc/rackboot/rackboot.toml";
+
+#[derive(Debug, Clone, Default)]
+pub struct Source {
+    pub file: Option<PathBuf>,
+    pub socket: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    /// If there are any, only these are served.
+    pub interfaces: Vec<String>,
+}
+
+impl Source {
+    pub fn path(&self) -> &Path {
+        self.file.as_deref().unwrap_or(Path::new(DEFAULT_PATH))
+    }
+
+    /// Only a file that was named has to exist.
+    fn text(&self) -> Result<Option<String>> {
+        (self.file.is_some() || self.path().exists()).then(|| crate::text::read(self.path())).transpose()
+    }
+
+    /// Paths in the file are relative to the file, so that the daemon and the CLI agree on them.
+    fn resolve(&self, path: &Path) -> PathBuf {
+        let joined = self.path().parent().unwrap_or(Path::new("")).join(path);
+        std::path::absolute(&joined).unwrap_or(joined)
+    }
+
+    pub fn load(&self) -> Result<Config> {
+        let text = self.text()?;
+        let in_file = || {
+            format!(
+                "{} {}",
+                self.path().display(),
+                if text.is_some() { "is not valid" } else { "does not exist" }
+            )
+        };
+        let mut config = Config::parse(text.as_deref().unwrap_or_default()).with_context(in_file)?;
+        for path in [&mut config.state_dir, &mut config.files_dir, &mut config.loader_dir, &mut config.socket]
+        {
+            *path = self.resolve(path);
+        }
+        config.socket = self.socket.clone().unwrap_or(config.socket);
+        config.state_dir = self.state_dir.as_deref().map_or(Ok(config.state_dir), std::path::absolute)?;
+        if self.interfaces.is_empty() {
+            config.check().with_context(in_file)?;
+            return Ok(config);
+        }
+        config
+            .networks
+            .retain(|network| network.interface.as_ref().is_some_and(|name| self.interfaces.contains(name)));
+        for name in &self.interfaces {
+            if config.networks.iter().all(|network| network.interface.as_ref() != Some(name)) {
+                config
+                    .networks
+                    .push(NetworkConfig { interface: Some(name.clone()), ..NetworkConfig::default() });
+            }
+        }
+        config.check()?;
+        Ok(config)
+    }
+
+    /// Reads only that one key, since the CLI must reach the daemon even while the rest of the file is wrong.
+    pub fn socket(&self) -> Result<PathBuf> {
+        if let Some(socket) = &self.socket {
+            return Ok(socket.clone());
+        }
+        let text = self.text()?.unwrap_or_default();
+        let line = text.lines().find(|line| {
+            line.split('=').next().is_some_and(|key| key.trim().trim_matches(['"', '\'']) == "socket")
+        });
+        let config = Config::parse(line.unwrap_or_default())
+            .with_context(|| format!("{} is not valid", self.path().display()))?;
+        Ok(self.resolve(&config.socket))
+    }
+}

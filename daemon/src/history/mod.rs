@@ -1,0 +1,171 @@
+//! Timelines: what happened to each machine, across all protocols.
+//!
+//! Packet loops only append to a bounded queue in memory. A thread of its own moves that to disk.
+
+mod entry;
+mod file;
+mod log;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::time::{Duration, Instant};
+
+use hashbrown::{HashMap, HashSet};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rackboot_contract::inventory::Inventory;
+use rackboot_netboot::event::{Event, Subject};
+
+pub use entry::Entry;
+pub use queue::Tally;
+
+use self::file::HistoryFile;
+use self::log::Log;
+use self::queue::Queue;
+use crate::store::Database;
+
+/// An event is on disk this soon, so that is what a power cut can lose.
+const FLUSH_DELAY: Duration = Duration::from_secs(1);
+/// Steady chatter would wear out flash, so after a burst of flushes each further one must be earned by waiting.
+const FLUSH_BURST: u32 = 120;
+const FLUSH_EARNED_EVERY: Duration = Duration::from_secs(20);
+/// Kept in memory while the file cannot be written.
+const MAX_UNWRITTEN: usize = 4096;
+
+pub struct History {
+    queue: Mutex<Queue>,
+    has_work: Condvar,
+    /// Taken before the queue, and held while entries are on their way, so that a reader misses none.
+    stored: Mutex<Stored>,
+}
+
+struct Stored {
+    file: HistoryFile,
+    unwritten: Vec<(Subject, Entry)>,
+    log: Log,
+}
+
+/// Holds the queue for a batch of events.
+pub struct Recorder<'a> {
+    history: &'a History,
+    queue: MutexGuard<'a, Queue>,
+    unix_ms: u64,
+}
+
+impl Recorder<'_> {
+    pub fn record(&mut self, subject: Subject, event: Event) {
+        let before = self.queue.len();
+        self.queue.push(subject, Entry::new(event, self.unix_ms));
+        if before == 0 || before + 1 == Queue::FLUSH_LEN {
+            self.history.has_work.notify_one();
+        }
+    }
+}
+
+impl History {
+    pub fn new(database: Database) -> Self {
+        let stored = Stored { file: HistoryFile::new(database), unwritten: Vec::new(), log: Log::default() };
+        Self { queue: Mutex::default(), has_work: Condvar::new(), stored: Mutex::new(stored) }
+    }
+
+    pub fn recorder(&self) -> Recorder<'_> {
+        Recorder { history: self, queue: self.queue.lock(), unix_ms: rackboot_admin::unix_ms() }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.queue.lock().tally.clone()
+    }
+
+    /// Calls `flush` whenever one is due, for ever. It passes on whether that one should reach the disk itself.
+    pub fn pace_flushes(&self, mut flush: impl FnMut(bool)) -> ! {
+        let mut earned_until = Instant::now();
+        loop {
+            let mut queue = self.queue.lock();
+            self.has_work.wait_while(&mut queue, |queue| queue.len() == 0);
+            let throttled_until = earned_until.checked_sub(FLUSH_EARNED_EVERY * FLUSH_BURST);
+            let due =
+                Option::max(Some(Instant::now() + FLUSH_DELAY), throttled_until).unwrap_or_else(Instant::now);
+            // In a storm the queue fills many times before a sync is due.
+            while Instant::now() < due {
+                self.has_work.wait_while_until(&mut queue, |queue| queue.len() < Queue::FLUSH_LEN, due);
+                if queue.len() >= Queue::FLUSH_LEN {
+                    MutexGuard::unlocked(&mut queue, || flush(false));
+                }
+            }
+            drop(queue);
+            flush(true);
+            earned_until = earned_until.max(Instant::now()) + FLUSH_EARNED_EVERY;
+        }
+    }
+
+    /// Logs and writes what is queued. Given the inventory, it also drops the timelines of removed nodes.
+    pub fn flush(&self, durable: bool, inventory: Option<&Inventory>) -> anyhow::Result<()> {
+        let mut stored = self.stored.lock();
+        let Stored { file, unwritten, log } = &mut *stored;
+        let queued = self.queue.lock().take();
+        log.write(&queued, inventory);
+        if unwritten.is_empty() {
+            *unwritten = queued
+        } else {
+            unwritten.extend(queued)
+        }
+        let written = file.append(unwritten, durable, inventory);
+        *unwritten = if written.is_ok() {
+            Vec::new()
+        } else {
+            unwritten.split_off(unwritten.len().saturating_sub(MAX_UNWRITTEN))
+        };
+        written
+    }
+
+    pub fn close(&self) {
+        self.stored.lock().file.close();
+    }
+
+    /// Visits the entries of `subjects`, each subject's oldest first. A damaged file leaves those in memory.
+    fn visit(&self, subjects: &HashSet<Subject>, latest_only: bool, mut visit: impl FnMut(Subject, Entry)) {
+        let mut stored = self.stored.lock();
+        if let Err(error) = stored.file.visit(subjects, latest_only, &mut visit) {
+            tracing::debug!("{error:#}");
+        }
+        let is_wanted = |(subject, _): &&(Subject, Entry)| subjects.contains(subject);
+        let queued: Vec<(Subject, Entry)> =
+            self.queue.lock().entries().iter().filter(is_wanted).cloned().collect();
+        stored
+            .unwritten
+            .iter()
+            .filter(is_wanted)
+            .cloned()
+            .chain(queued)
+            .for_each(|(subject, entry)| visit(subject, entry));
+    }
+
+    /// The timelines of `subjects` as one, oldest first.
+    pub fn timeline(&self, subjects: &[Subject]) -> Vec<(Subject, Entry)> {
+        let mut timelines: HashMap<Subject, Vec<Entry>> = HashMap::new();
+        self.visit(&subjects.iter().copied().collect(), false, |subject, entry| {
+            entry.add_to(timelines.entry(subject).or_default())
+        });
+        let mut merged = Vec::new();
+        for &subject in subjects {
+            let mut entries = timelines.remove(&subject).unwrap_or_default();
+            entry::keep_newest(&mut entries, subject);
+            // A clock that stepped back must not reorder one subject's own entries.
+            let mut latest = 0;
+            merged.extend(entries.into_iter().map(|entry| {
+                latest = entry.unix_ms.max(latest);
+                (latest, subject, entry)
+            }));
+        }
+        merged.sort_by_key(|(time, ..)| *time);
+        merged.into_iter().map(|(_, subject, entry)| (subject, entry)).collect()
+    }
+
+    pub fn latest(&self, subjects: impl IntoIterator<Item = Subject>) -> HashMap<Subject, Entry> {
+        let mut latest = HashMap::new();
+        self.visit(&subjects.into_iter().collect(), true, |subject, entry| {
+            drop(latest.insert(subject, entry))
+        });
+        latest
+    }
+}

@@ -1,0 +1,64 @@
+//! The threads that serve. Each has its own event loop, so no kind of work can hold up another.
+
+use std::io;
+use std::thread::JoinHandle;
+
+use sd_notify::NotifyState;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use super::process;
+
+#[derive(Clone)]
+pub struct Lanes {
+    /// The main thread: the admin API, DNS over TCP and upstream, and following the host.
+    pub control: Handle,
+    /// DHCP and DNS over UDP. It never touches the disk.
+    pub answers: Handle,
+    pub tftp: Handle,
+    pub http: Handle,
+}
+
+pub fn runtime() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().max_blocking_threads(8).thread_name("worker").build()
+}
+
+pub fn thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name(name.into()).spawn(work)
+}
+
+fn lane(name: &str, is_bulk: bool) -> io::Result<Handle> {
+    let runtime = runtime()?;
+    let handle = runtime.handle().clone();
+    thread(name, move || {
+        if is_bulk {
+            process::give_way();
+        }
+        runtime.block_on(std::future::pending::<()>());
+    })?;
+    Ok(handle)
+}
+
+impl Lanes {
+    /// Call it on the main thread's runtime.
+    pub fn start() -> io::Result<Self> {
+        Ok(Self {
+            control: Handle::current(),
+            answers: lane("answers", false)?,
+            tftp: lane("tftp", true)?,
+            http: lane("http", true)?,
+        })
+    }
+
+    /// Tells systemd that we live, for as long as the control and answer lanes both turn. The others may be
+    /// stuck on a disk, which a restart would not mend.
+    pub fn feed_watchdog(&self) {
+        let Some(limit) = sd_notify::watchdog_enabled() else { return };
+        let answers = self.answers.clone();
+        self.control.spawn(async move {
+            while answers.spawn(async {}).await.is_ok() {
+                process::notify(&[NotifyState::Watchdog]);
+                tokio::time::sleep(limit / 3).await;
+            }
+        });
+    }
+}

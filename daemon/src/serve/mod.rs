@@ -1,0 +1,107 @@
+//! `rackboot serve`: starts the threads, then follows signals and the host until it is told to stop.
+
+mod api;
+mod backend;
+mod conditions;
+mod lanes;
+pub mod metrics;
+mod process;
+mod shared;
+mod status;
+mod supervisor;
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rackboot_netboot::site::Site;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use conditions::Check;
+pub use lanes::Lanes;
+pub use shared::Shared;
+
+use self::supervisor::Supervisor;
+use crate::config::Source;
+use crate::net::{host, lease_writer};
+use crate::store::StateDir;
+
+/// How often the chores are done that no event announces.
+const CHORE_INTERVAL: Duration = Duration::from_secs(5);
+
+pub fn run(source: Source) -> Result<()> {
+    let site = host::fit(source.load()?)?;
+    process::prepare();
+    let runtime = lanes::runtime()?;
+    let outcome = runtime.block_on(serve(source, site));
+    // An upload or a long check need not finish.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(source: Source, site: Site) -> Result<()> {
+    let (mut hangup, mut terminate, mut interrupt) =
+        (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let watcher = host::Watcher::new().context("cannot watch the host's interfaces")?;
+    let (state, socket_path) = (StateDir::open(&site.config.state_dir)?, site.config.socket.clone());
+    let (shared, lease_writer) = open(&state, site)?;
+    let lanes = Lanes::start()?;
+    let mut supervisor = Supervisor::start(source, shared.clone(), lanes.clone()).await?;
+    api::start(shared.clone(), &socket_path)?;
+    lanes.feed_watchdog();
+    process::notify(&[NotifyState::Ready]);
+    tracing::info!(
+        nodes = shared.tables.load().intent.inventory.len(),
+        "rackboot {} is ready",
+        env!("CARGO_PKG_VERSION")
+    );
+
+    let mut chores = tokio::time::interval(CHORE_INTERVAL);
+    chores.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            _ = hangup.recv() => supervisor.reload().await,
+            () = watcher.changed() => supervisor.follow_host().await,
+            _ = chores.tick() => supervisor.do_chores().await,
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+
+    process::notify(&[NotifyState::Stopping]);
+    let _ = std::fs::remove_file(socket_path);
+    let _ = shared.lease_writer.send(lease_writer::Job::Stop);
+    let _ = lease_writer.map(JoinHandle::join);
+    shared.flush_history(true);
+    shared.history.close();
+    shared.intent_file.lock().file.close();
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Reads the store, and starts the threads that write it. A damaged file stops only what needs it.
+fn open(state: &StateDir, site: Site) -> Result<(Arc<Shared>, Option<JoinHandle<()>>)> {
+    let started = Instant::now();
+    let mut lease_file = state.leases();
+    let (leases, loaded) = match lease_file.load() {
+        Ok(leases) => (leases, Ok(())),
+        Err(error) => (Default::default(), Err(error)),
+    };
+    let (sender, jobs) = lease_writer::channel();
+    let shared = Arc::new(Shared::new(state, site, leases, sender, started)?);
+    shared.dhcp.lock().can_store = loaded.is_ok();
+    shared.conditions.report(Check::LeasesRead, &loaded);
+
+    let writer = shared.clone();
+    let lease_writer = loaded
+        .is_ok()
+        .then(|| lanes::thread("leases", move || lease_writer::run(&writer, lease_file, &jobs)));
+    let writer = shared.clone();
+    lanes::thread("history", move || {
+        writer.flush_history(false);
+        writer.history.pace_flushes(|durable| writer.flush_history(durable))
+    })?;
+    Ok((shared, lease_writer.transpose()?))
+}

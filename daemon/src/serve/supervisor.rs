@@ -1,0 +1,153 @@
+//! Keeps the tables and the sockets in step with the configuration and the host.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use rackboot_contract::selector::fold;
+use rackboot_netboot::site::Site;
+use rackboot_netboot::tables::Tables;
+use sd_notify::NotifyState;
+use tokio::task::JoinHandle;
+
+use super::conditions::neighbours_fit;
+use super::{Check, Lanes, Shared, process};
+use crate::config::Source;
+use crate::net::host;
+use crate::net::listeners::Listeners;
+
+pub struct Supervisor {
+    source: Source,
+    shared: Arc<Shared>,
+    listeners: Listeners,
+    checking_files: Option<JoinHandle<()>>,
+}
+
+impl Supervisor {
+    /// Fails if a socket cannot be opened. A missing interface is only waited for.
+    pub async fn start(source: Source, shared: Arc<Shared>, lanes: Lanes) -> Result<Self> {
+        let mut supervisor =
+            Self { source, listeners: Listeners::new(shared.clone(), lanes), shared, checking_files: None };
+        let site = supervisor.site();
+        supervisor.listeners.fit_to(&site).await?;
+        supervisor.announce(None, &site);
+        Ok(supervisor)
+    }
+
+    fn site(&self) -> Arc<Site> {
+        self.shared.tables.load().site.clone()
+    }
+
+    fn serve(&self, site: Arc<Site>) {
+        let before = self.shared.tables.rcu(|tables| Tables { site: site.clone(), ..Tables::clone(tables) });
+        self.announce(Some(&before.site), &site);
+    }
+
+    fn announce(&self, before: Option<&Site>, site: &Site) {
+        for network in &site.networks {
+            if before.is_none_or(|before| before.networks.iter().all(|old| old.subnet != network.subnet)) {
+                let way = network
+                    .link
+                    .as_ref()
+                    .map_or("through a relay".into(), |link| format!("on {}", link.name));
+                tracing::info!("serving {} {way}, as {}", network.subnet.net, network.server);
+            }
+        }
+        let waiting = site
+            .config
+            .networks
+            .iter()
+            .zip(&site.views)
+            .filter_map(|(network, view)| Some(format!("network {network}: {}", view.waiting.as_ref()?)));
+        let waiting = waiting.collect::<Vec<_>>().join("; ");
+        self.shared
+            .conditions
+            .report(Check::NetworksServed, &if waiting.is_empty() { Ok(()) } else { Err(waiting) });
+        let loader = site
+            .host
+            .loaders
+            .iter()
+            .next()
+            .ok_or_else(|| format!("there is no iPXE loader in {}", site.config.loader_dir.display()));
+        self.shared.conditions.report(Check::LoadersPresent, &loader);
+    }
+
+    pub async fn follow_host(&mut self) {
+        let site = self.site();
+        let site = match host::fit(site.config.clone()).map(Arc::new) {
+            Ok(now) if now.host != site.host => {
+                self.serve(now.clone());
+                now
+            }
+            _ => site,
+        };
+        let listening = self.listeners.fit_to(&site).await;
+        self.shared.conditions.report(Check::Listening, &listening);
+    }
+
+    pub async fn reload(&mut self) {
+        if let Ok(now) = NotifyState::monotonic_usec_now() {
+            process::notify(&[NotifyState::Reloading, now]);
+        }
+        let reloaded = self.try_reload().await;
+        if reloaded.is_ok() {
+            tracing::info!("reloaded the configuration");
+        }
+        // This also reopens whatever a refused configuration had closed.
+        self.follow_host().await;
+        self.shared.conditions.report(Check::ConfigurationApplied, &reloaded);
+        process::notify(&[NotifyState::Ready]);
+    }
+
+    async fn try_reload(&mut self) -> Result<()> {
+        let (old, new) = (self.shared.tables.load_full(), Arc::new(host::fit(self.source.load()?)?));
+        let paths = |site: &Site| (site.config.state_dir.clone(), site.config.socket.clone());
+        ensure!(paths(&old.site) == paths(&new), "state_dir and socket change only with a restart");
+        let stranded = old.intent.inventory.nodes().flat_map(|node| node.boot_ports()).filter_map(|port| {
+            let address = port.ip().filter(|&address| old.site.addressing.place(address).is_ok())?;
+            Some((port.node().name(), new.addressing.place(address).err()?))
+        });
+        let stranded: Vec<_> = stranded.collect();
+        if let Some(&(_, cause)) = stranded.first() {
+            let nodes = fold(stranded.iter().filter(|(_, other)| *other == cause).map(|(name, _)| *name));
+            bail!(
+                "with the new configuration the address of {nodes} {cause}; change or remove those nodes first"
+            );
+        }
+        self.listeners.fit_to(&new).await?;
+        self.serve(new);
+        Ok(())
+    }
+
+    pub async fn do_chores(&mut self) {
+        self.follow_host().await;
+        let (shared, tables) = (&self.shared, self.shared.tables.load_full());
+        let now = shared.clock.now();
+        shared.chainloads.lock().sweep(now);
+        let leases = {
+            let mut dhcp = shared.dhcp.lock();
+            dhcp.sweep(now);
+            dhcp.leases().records().len()
+        };
+        let is_on_link =
+            |address| tables.site.network_of(address).is_some_and(|network| network.link.is_some());
+        let ports = tables.intent.inventory.nodes().flat_map(|node| node.ports());
+        let machines =
+            leases + ports.filter_map(|port| port.ip()).filter(|&address| is_on_link(address)).count();
+        shared.conditions.report(Check::NeighboursFit, &neighbours_fit(machines, host::neighbour_limit()));
+
+        // Hashing the live files ahead of need spares the first node the wait, and finds damage before it does.
+        let live_files =
+            tables.intent.live_profiles().iter().flat_map(|live| live.revision.profile.boot_files());
+        let unverified: Vec<_> = live_files
+            .map(|(_, file)| file.sha256)
+            .filter(|&digest| shared.artifacts.read(digest).is_ok_and(|opened| !opened.is_verified))
+            .collect();
+        if !unverified.is_empty() && self.checking_files.as_ref().is_none_or(JoinHandle::is_finished) {
+            let shared = shared.clone();
+            let check =
+                move || unverified.into_iter().for_each(|digest| drop(shared.artifacts.verify(digest)));
+            self.checking_files = Some(tokio::task::spawn_blocking(check));
+        }
+        process::return_free_memory();
+    }
+}
