@@ -4,6 +4,7 @@
 //! Namespaces have no names and processes die with the thread that started them, so nothing outlives a test.
 
 mod daemon;
+pub mod guest;
 mod host;
 mod process;
 

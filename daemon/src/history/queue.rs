@@ -66,7 +66,7 @@ impl Queue {
         let has_room = position < if is_stranger(subject) { MAX_LEN_FOR_STRANGERS } else { MAX_LEN };
         match self.tails.entry(subject) {
             Slot::Vacant(slot) if has_room => {
-                drop(slot.insert(Tail { before_last: None, last: position as u16, len: 1 }))
+                slot.insert(Tail { before_last: None, last: position as u16, len: 1 });
             }
             Slot::Vacant(_) => return self.tally.dropped += 1,
             Slot::Occupied(slot) => {

@@ -55,7 +55,7 @@ impl Script {
              :retry\n\
              echo rackboot: trying again in 5 seconds\n\
              sleep 5\n\
-             dhcp ${{netX/ifname}} ||\n\
+             ifconf --configurator dhcp ${{netX/ifname}} ||\n\
              chain --replace --autofree {origin}/{SCRIPT_PATH} || goto retry\n",
             origin = network.origin,
         );

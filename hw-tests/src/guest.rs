@@ -1,0 +1,110 @@
+//! QEMU machines that boot from the network with real firmware.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use crate::{Daemon, Host, Process, lab_file};
+
+/// Software emulation on a busy machine is slow.
+const PATIENCE: Duration = Duration::from_secs(300);
+const MARKER: &str = "NETBOOT-OK";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Chain {
+    /// SeaBIOS, with the iPXE that QEMU has as its NIC's ROM.
+    Bios,
+    /// OVMF's own PXE stack.
+    Uefi,
+    /// OVMF's own HTTP boot.
+    UefiHttp,
+}
+
+/// A host with the bridge `prov0` at 192.0.2.1/24, for guests to plug into.
+pub fn rack() -> Host {
+    let host = Host::new();
+    host.run("ip link add name prov0 address 02:00:00:00:00:01 type bridge");
+    host.add_address("prov0", "192.0.2.1/24");
+    host.run("ip tuntap add tap0 mode tap");
+    host.run("ip link set tap0 master prov0 up");
+    host.run("ip link set prov0 up");
+    host
+}
+
+/// The arguments of `rackboot profile set` for Debian's kernel and the ramdisk that reports its command line.
+pub fn linux_files() -> [String; 4] {
+    let path = |name| lab_file(name).display().to_string();
+    ["--kernel".into(), path("guest/vmlinuz"), "--initrd".into(), path("guest/initrd")]
+}
+
+impl Daemon {
+    /// Makes a profile of [`linux_files`] that selects every node.
+    pub fn boot_linux_with(&self, cmdline: &str) -> String {
+        let files = linux_files();
+        let files = files.each_ref().map(String::as_str);
+        self.cli_args(
+            &[&["profile", "set", "linux", "--select", "all", "--cmdline", cmdline], &files[..]].concat(),
+        )
+    }
+}
+
+pub struct Guest {
+    process: Process,
+    _variables: tempfile::TempPath,
+}
+
+impl Guest {
+    /// Powers on a machine that is plugged into a [`rack`]. `more` are further arguments for QEMU.
+    pub fn start(rack: &Host, chain: Chain, mac: &str, more: &[&str]) -> Self {
+        let variables = tempfile::NamedTempFile::new().expect("a file for UEFI variables").into_temp_path();
+        let mut qemu = rack.command("qemu-system-x86_64");
+        qemu.args("-machine q35 -accel tcg -m 512 -nographic -no-reboot -monitor none".split(' '));
+        qemu.args(["-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no"]);
+        let mut nic = format!("virtio-net-pci,netdev=net,mac={mac},bootindex=1");
+        if chain != Chain::Bios {
+            let ovmf = |name: &str| PathBuf::from("/usr/share/OVMF").join(name);
+            std::fs::copy(ovmf("OVMF_VARS_4M.fd"), &variables).expect("the ovmf package is installed");
+            qemu.args([
+                "-drive",
+                &format!("if=pflash,format=raw,readonly=on,file={}", ovmf("OVMF_CODE_4M.fd").display()),
+            ]);
+            qemu.args(["-drive", &format!("if=pflash,format=raw,file={}", variables.display())]);
+            // Newer OVMF offers no network boot without a source of randomness.
+            qemu.args([
+                "-device",
+                "virtio-rng-pci",
+                "-fw_cfg",
+                "name=opt/org.tianocore/IPv6PXESupport,string=n",
+            ]);
+            // Without this, the ROM's iPXE would ask in place of the firmware.
+            nic += ",romfile=";
+        }
+        if chain == Chain::UefiHttp {
+            qemu.args(["-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n"]);
+        }
+        Self { process: Process::spawn(qemu.args(["-device", &nic]).args(more)), _variables: variables }
+    }
+
+    /// Waits for `text` on the serial console, and returns the rest of that line.
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) -> String {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let has_ended = self.process.exit_status().is_some();
+            if let Some((line, _)) =
+                self.process.log().split_once(text).and_then(|(_, rest)| rest.split_once('\n'))
+            {
+                return line.trim().into();
+            }
+            assert!(!has_ended && Instant::now() < deadline, "the guest never printed {text:?}");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    /// Waits until Linux runs, and returns its version and its command line.
+    #[track_caller]
+    pub fn wait_for_linux(&mut self) -> (String, String) {
+        let line = self.wait_for(MARKER);
+        let (version, cmdline) = line.split_once(" [").expect("the ramdisk prints its command line");
+        (version.into(), cmdline.trim_end_matches(']').into())
+    }
+}
