@@ -119,7 +119,8 @@ fn require_room_for_neighbours(host: &Host, machines: usize) {
     let needed = 4 * machines;
     assert!(
         limit >= needed,
-        "the kernel keeps at most {limit} neighbours, too few for fleets of {machines} machines; raise that with \
-         `sysctl net.ipv4.neigh.default.gc_thresh2={needed} net.ipv4.neigh.default.gc_thresh3={needed}`"
+        "the kernel keeps at most {limit} neighbours, too few for fleets of {machines} machines; \
+         raise that with `sysctl net.ipv4.neigh.default.gc_thresh2={needed} \
+         net.ipv4.neigh.default.gc_thresh3={needed}`"
     );
 }

@@ -45,6 +45,21 @@ fn five_thousand_nodes_boot_with_one_frame_in_twenty_lost() {
 }
 
 #[test]
+fn the_fleet_notices_one_wrong_bit() {
+    for (file, complaint) in [("snponly.efi", "wrong bytes in the loader"), ("initrd", "wrong bytes in http")]
+    {
+        let site = Site::new(Machine::numbered([Role::Boots]), small_files());
+        let path = site.folder().join(file);
+        let mut bytes = std::fs::read(&path).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        std::fs::write(path, bytes).unwrap();
+        let _daemon = site.start_rackboot(&[]);
+        let report = Fleet::power_on(&site, Conditions::together(0.0)).run(PATIENCE, || {});
+        assert!(report.wrong_answers.concat().contains(complaint), "{report}");
+    }
+}
+
+#[test]
 fn stalled_and_vanished_clients_free_what_they_held() {
     const SLACK_KIB: usize = 1024;
     let stages = [Stage::MidTftp, Stage::Connected, Stage::MidHttp];
@@ -85,7 +100,7 @@ fn kills_in_mid_storm_lose_no_boot_and_no_lease() {
         }
         fleet.join().expect("every machine finishes")
     });
-    assert!(!report.power_cycles.is_empty(), "no kill cut anything off: {report}");
+    assert!(report.power_cycles.contains_key("TFTP"), "no kill cut a transfer off: {report}");
 
     let addresses: BTreeSet<_> = report.acknowledged.iter().map(|(ip, _)| ip).collect();
     assert_eq!(addresses.len(), report.acknowledged.len(), "an address was acknowledged to two machines");

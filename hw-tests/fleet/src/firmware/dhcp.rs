@@ -22,6 +22,8 @@ const COMMON_OPTIONS: &[(u8, &[u8])] = &[(57, &1472u16.to_be_bytes()), (93, &[0,
 pub struct Client {
     step: &'static str,
     is_ipxe: bool,
+    /// How long it listens for a proxy's offer. iPXE can be told that there is none.
+    proxy_wait: Duration,
     discover_waits: &'static [Duration],
     request_waits: &'static [Duration],
     options: &'static [(u8, &'static [u8])],
@@ -33,6 +35,7 @@ const UEFI_WAITS: [Duration; 4] = milliseconds([4000, 8000, 16_000, 32_000]);
 pub const UEFI: Client = Client {
     step: "UEFI's DHCP",
     is_ipxe: false,
+    proxy_wait: Duration::ZERO,
     discover_waits: &UEFI_WAITS,
     request_waits: &UEFI_WAITS,
     options: &[
@@ -43,12 +46,11 @@ pub const UEFI: Client = Client {
     ],
 };
 
-/// How long iPXE listens for a proxy's offer, unless it is told that there is none (config/dhcp.h).
-const IPXE_PROXY_WAIT: Duration = Duration::from_secs(2);
-
+/// iPXE's config/dhcp.h.
 pub(super) const IPXE: Client = Client {
     step: "iPXE's DHCP",
     is_ipxe: true,
+    proxy_wait: Duration::from_secs(2),
     discover_waits: &milliseconds([1000, 2000, 4000, 8000]),
     request_waits: &IPXE_WAITS,
     options: &[
@@ -63,6 +65,9 @@ pub(super) const IPXE: Client = Client {
         ),
     ],
 };
+
+/// Takes the first offer at once, as an operating system does.
+pub(super) const HASTY: Client = Client { step: "a pool lease", proxy_wait: Duration::ZERO, ..IPXE };
 
 pub(super) struct Lease {
     pub address: Ipv4Cidr,
@@ -191,7 +196,7 @@ struct Exchange<'a> {
 impl Exchange<'_> {
     /// UEFI firmware collects offers until its timer runs out, however soon the first one came.
     async fn discover(&self) -> Option<Reply> {
-        let may_choose = || !self.client.is_ipxe || self.start.elapsed() > IPXE_PROXY_WAIT;
+        let may_choose = || self.start.elapsed() >= self.client.proxy_wait;
         let mut chosen = None;
         for wait in self.client.discover_waits {
             if chosen.is_some() && may_choose() {

@@ -73,7 +73,8 @@ impl<'a> Client<'a> {
             .and_then(|(server, path)| Some((server.parse::<Ipv4Addr>().ok()?, path)))
             .ok_or_else(|| Failure::Wrong(format!("cannot fetch `{url}`")))?;
         let request = format!(
-            "GET /{path} HTTP/1.1\r\nConnection: keep-alive\r\nUser-Agent: iPXE/1.0.0+\r\nHost: {server}\r\n\r\n"
+            "GET /{path} HTTP/1.1\r\nConnection: keep-alive\r\n\
+             User-Agent: iPXE/1.0.0+\r\nHost: {server}\r\n\r\n"
         );
         if let Some(connection) = self.idle.take() {
             // The server may have closed it meanwhile, and then a new one is opened.

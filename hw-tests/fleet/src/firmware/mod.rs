@@ -91,7 +91,7 @@ impl Firmware {
 
     async fn boot(&self, http: &mut http::Client<'_>) -> Outcome {
         if self.machine.role == Role::TakesLease {
-            let lease = dhcp::IPXE.acquire(self).await?;
+            let lease = dhcp::HASTY.acquire(self).await?;
             return expect_equal("an unknown machine's boot file", lease.boot_file.as_str(), "");
         }
         let lease = dhcp::UEFI.acquire(self).await?;

@@ -121,7 +121,8 @@ impl Run {
     fn latency_table(&self) {
         print_heading(
             &format!("Answers during {} HTTP downloads", downloads::CLIENTS),
-            "Server | DHCP p50 | DHCP p99 | DHCP worst | DNS p50 | DNS p99 | DNS worst | Downloads | Server CPU",
+            "Server | DHCP p50 | DHCP p99 | DHCP worst | DNS p50 | DNS p99 | DNS worst | \
+             Downloads | Server CPU",
         );
         self.options.servers.iter().for_each(|kind| self.latency_row(*kind));
     }

@@ -125,7 +125,7 @@ fn configure_nginx(site: &Site) -> String {
     write_settings(site, "nginx.conf", &settings)
 }
 
-/// dnsmasq has no setting for this. An operator would raise `net.core.rmem_default`, which is not ours to change.
+/// dnsmasq has no setting for this. An operator would raise `net.core.rmem_default`, for the whole host.
 #[allow(unsafe_code, reason = "nix has no pidfd calls")]
 fn enlarge_receive_buffers(process: &Process, bytes: usize) {
     let descriptor_from = |call, first: libc::c_long, second: libc::c_long| {
