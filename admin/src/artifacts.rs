@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rackboot_contract::api::Artifact;
+use rackboot_contract::intent::Intent;
 use rackboot_contract::model::Digest;
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
@@ -18,6 +19,8 @@ use tempfile::NamedTempFile;
 const RESERVE: u64 = 64 << 20;
 /// How long an upload is kept for the edit that will name it.
 const UNCLAIMED_LIFE: Duration = Duration::from_secs(3600);
+/// A file from before this start that nothing names may belong to an intent that is yet to be restored.
+const ORPHAN_LIFE: Duration = Duration::from_secs(30 * 86_400);
 const UPLOAD_PREFIX: &str = "upload-";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -46,7 +49,8 @@ struct Known {
     verdict: Option<(Stamp, bool)>,
     /// Held while hashing, so that many requests cause one pass.
     hashing: Arc<Mutex<()>>,
-    uploaded: Option<Instant>,
+    /// When it goes, unless a profile names it by then.
+    expires: Option<Instant>,
 }
 
 pub struct Artifacts {
@@ -115,7 +119,7 @@ impl Artifacts {
             upload.write_all(piece)
         })?;
         upload.as_file().sync_all()?;
-        self.known.lock().entry(artifact.sha256).or_default().uploaded = Some(Instant::now());
+        self.known.lock().entry(artifact.sha256).or_default().expires = Some(Instant::now() + UNCLAIMED_LIFE);
         let file = upload.persist(self.path_of(artifact.sha256))?;
         File::open(&self.folder)?.sync_all()?;
         let verdict = Some((Stamp::from(&file.metadata()?), true));
@@ -163,24 +167,45 @@ impl Artifacts {
         Ok(Opened { is_verified: true, ..opened })
     }
 
-    /// Removes the files that nothing names. Those that were `retired` by an edit go at once; others may be
-    /// uploads whose edit is still to come. Transfers that are under way keep their file until they end.
-    pub(crate) fn clean_up(&self, named: &HashSet<Digest>, retired: &[Digest]) {
+    /// Removes the files that `intent` does not name: at once if they are `retired`, and otherwise after a
+    /// while. Transfers that are under way keep their file until they end. Hold the intent store meanwhile.
+    pub(crate) fn clean_up(&self, intent: &Intent, retired: &[Digest], now: Instant) {
+        let named: HashSet<Digest> = intent.boot_files().map(|file| file.sha256).collect();
         let Ok(entries) = fs::read_dir(&self.folder) else { return };
         for digest in entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse::<Digest>().ok())
         {
             let mut known = self.known.lock();
-            let uploaded = known.get(&digest).and_then(|known| known.uploaded);
-            let is_awaited =
-                !retired.contains(&digest) && uploaded.is_some_and(|time| time.elapsed() < UNCLAIMED_LIFE);
-            if named.contains(&digest) || is_awaited {
-                continue;
+            let expires = &mut known.entry(digest).or_default().expires;
+            if named.contains(&digest) {
+                *expires = None;
+            } else if retired.contains(&digest) || *expires.get_or_insert(now + ORPHAN_LIFE) <= now {
+                known.remove(&digest);
+                drop(known);
+                if let Err(error) = fs::remove_file(self.path_of(digest)) {
+                    tracing::warn!("cannot remove the unused artifact {digest}: {error}");
+                }
             }
-            known.remove(&digest);
-            drop(known);
-            if let Err(error) = fs::remove_file(self.path_of(digest)) {
-                tracing::warn!("cannot remove the unused artifact {digest}: {error}");
-            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unclaimed_upload_goes_after_an_hour_and_an_older_orphan_after_a_month() {
+        let folder = tempfile::tempdir().unwrap();
+        let orphan = Artifacts::open(folder.path().into()).unwrap().add(&b"from before"[..]).unwrap().sha256;
+        let artifacts = Artifacts::open(folder.path().into()).unwrap();
+        let upload = artifacts.add(&b"unclaimed"[..]).unwrap().sha256;
+        for (hours, kept) in [(0, [true, true]), (2, [true, false]), (31 * 24, [false, false])] {
+            artifacts.clean_up(&Intent::default(), &[], Instant::now() + Duration::from_secs(hours * 3600));
+            assert_eq!(
+                [orphan, upload].map(|digest| artifacts.verify(digest).is_ok()),
+                kept,
+                "after {hours} hours"
+            );
         }
     }
 }

@@ -8,7 +8,7 @@ mod error;
 pub mod routes;
 pub mod views;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::{Mac, NodeId};
 
+pub use edit::clean_up;
 pub use error::Error;
 
 /// The intent and the networks at one moment.
@@ -29,6 +30,9 @@ pub struct Snapshot {
 
 /// The sole right to change the intent, for as long as it is held.
 pub trait IntentStore {
+    /// What an edit starts from. If the stored intent is gone, only an edit that `may_rebuild` it gets an empty one.
+    fn current(&mut self, may_rebuild: bool) -> Result<Snapshot, Error>;
+
     /// Makes `changes` durable, and then serves `next`.
     fn commit(&mut self, changes: &Changes, next: Arc<Intent>) -> Result<(), Error>;
 }
@@ -45,8 +49,11 @@ pub enum Machine<'a> {
 pub trait Backend: Send + Sync + 'static {
     fn snapshot(&self) -> Result<Snapshot, Error>;
 
-    /// Waits for other edits. A snapshot taken afterwards stays current while the store is held.
-    fn lock_store(&self) -> Result<impl IntentStore + '_, Error>;
+    /// Waits for other edits.
+    fn lock_store(&self) -> impl IntentStore + '_;
+
+    /// Addresses that are still leased although their pool has shrunk away from them.
+    fn leases_outside_pools(&self) -> BTreeMap<Ipv4Addr, Mac>;
 
     fn artifacts(&self) -> &artifacts::Artifacts;
 

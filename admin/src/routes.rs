@@ -26,7 +26,7 @@ pub const MAX_EDIT_LEN: usize = 128 << 20;
 
 pub fn router<B: Backend>() -> Router<Arc<B>> {
     Router::new()
-        .route("/v1/nodes", get(list_nodes))
+        .route("/v1/nodes/search", post(list_nodes))
         .route("/v1/profiles", get(list_profiles))
         .route("/v1/objects", get(export))
         .route("/v1/timeline", get(timeline))
@@ -60,15 +60,10 @@ fn parsed<T: std::str::FromStr<Err = Invalid>>(text: &str) -> Result<T, Error> {
     text.parse().map_err(|error: Invalid| Error::BadRequest(error.to_string()))
 }
 
-#[derive(Deserialize)]
-struct Selection {
-    select: Option<String>,
-}
-
-async fn list_nodes<B: Backend>(State(backend): State<Arc<B>>, Query(query): Query<Selection>) -> Response {
+/// The selector is the body, since a list of names can be longer than any URL.
+async fn list_nodes<B: Backend>(State(backend): State<Arc<B>>, selector: String) -> Response {
     answer(move || {
-        let (snapshot, selector) =
-            (backend.snapshot()?, parsed::<Selector>(query.select.as_deref().unwrap_or("all"))?);
+        let (snapshot, selector) = (backend.snapshot()?, parsed::<Selector>(&selector)?);
         let inventory = &snapshot.intent.inventory;
         let nodes = views::sorted_by_name(selector.select(inventory));
         if nodes.is_empty() && !selector.unknown_names(inventory).is_empty() {

@@ -10,7 +10,8 @@ use crate::model::{FileRole, Revision};
 
 /// An x86 or ARM64 kernel keeps this many bytes and silently drops the rest.
 const MAX_LEN: usize = 2047;
-const MAX_TEMPLATE_LEN: usize = 16 * 1024;
+/// Compiling recurses once for each operator, so this also bounds its stack.
+const MAX_TEMPLATE_LEN: usize = 4096;
 const MAX_STEPS: u64 = 10_000;
 const TEMPLATE: &str = "cmdline";
 

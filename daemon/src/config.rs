@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rackboot_netboot::config::{Config, NetworkConfig};
 
 const DEFAULT_PATH: &str = "/etc/rackboot/rackboot.toml";
@@ -48,6 +48,14 @@ impl Source {
         }
         config.socket = self.socket.clone().unwrap_or(config.socket);
         config.state_dir = self.state_dir.as_deref().map_or(Ok(config.state_dir), std::path::absolute)?;
+        let real_state_dir = config.state_dir.ancestors().find_map(|folder| folder.canonicalize().ok());
+        let is_exposed = real_state_dir
+            .zip(config.files_dir.canonicalize().ok())
+            .is_some_and(|(state, files)| state.starts_with(files));
+        ensure!(
+            !is_exposed && !config.state_dir.starts_with(&config.files_dir),
+            "state_dir lies in files_dir, where every node could read it"
+        );
         if self.interfaces.is_empty() {
             config.check().with_context(in_file)?;
             return Ok(config);

@@ -79,6 +79,12 @@ impl Host {
         }
     }
 
+    /// Moves an interface to `other`, and brings it up there.
+    pub fn hand_over(&self, interface: &str, other: &Host) {
+        self.run(&format!("ip link set {interface} netns {}", other.path()));
+        other.run(&format!("ip link set {interface} up"));
+    }
+
     /// Adds an address such as `192.0.2.1/24`.
     pub fn add_address(&self, interface: &str, address: &str) {
         self.run(&format!("ip address add {address} dev {interface}"));

@@ -13,6 +13,8 @@ use crate::config::{Config, NetworkConfig};
 use crate::dhcp::options::{self, NetworkOption};
 use crate::dns::Zone;
 
+const NO_ROUTE: &str = "this host has no route to it";
+
 /// What the daemon found on its host.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Host {
@@ -29,7 +31,7 @@ pub struct Link {
     /// None unless it is Ethernet.
     pub mac: Option<Mac>,
     pub has_carrier: bool,
-    /// The primary address first.
+    /// The primary address first, and link-local ones last.
     pub addresses: Vec<Ipv4Net>,
 }
 
@@ -98,7 +100,7 @@ impl Site {
                 subnet: net,
                 pool: written.pool,
                 server: server.clone().ok(),
-                waiting: server.err().or(dark),
+                waiting: server.err().or(dark).or_else(|| host.route_fault(written.subnet?, link)),
             });
         }
         let zone = Zone::compile(&config.dns_domain, &config.dns_records)?;
@@ -144,6 +146,16 @@ impl Host {
         self.links.iter().find(|link| Some(&link.name) == network.interface.as_ref())
     }
 
+    /// DHCP can work without a route, but no download can.
+    fn route_fault(&self, subnet: Ipv4Net, link: Option<&Link>) -> Option<String> {
+        let Some(link) = link else { return (!self.routes.contains_key(&subnet)).then(|| NO_ROUTE.into()) };
+        // A /32 is an address whose routes were set by hand.
+        let covers =
+            |own: &Ipv4Net| own.contains(&subnet) || (own.prefix_len() == 32 && subnet.contains(own));
+        (!link.addresses.iter().any(covers))
+            .then(|| format!("the prefix of interface {} covers only part of it", link.name))
+    }
+
     /// Our address for a network, or what we are waiting for. It depends on no stored state, so a replacement
     /// server gives the same identifier and clients that renew by unicast still reach it.
     fn server_address(
@@ -163,7 +175,7 @@ impl Host {
             let mut direct = config.networks.iter().filter(|other| other.interface.is_some());
             let address =
                 routed.or_else(|| direct.find_map(|other| self.server_address(other, config, own).ok()));
-            return address.ok_or_else(|| "this host has no route to it".into());
+            return address.ok_or_else(|| NO_ROUTE.into());
         };
         let link = self.link(network).ok_or_else(|| format!("there is no interface {interface}"))?;
         let fits = |address: &Ipv4Addr| {

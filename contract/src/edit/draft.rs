@@ -131,10 +131,13 @@ impl<'a> Draft<'a> {
         let inventory = &*self.current.inventory;
         let unknown = selector.unknown_names(inventory);
         let nodes: Vec<NodeRef<'a>> = selector.select(inventory).collect();
-        let message = match (&unknown[..], &nodes[..]) {
-            ([_, ..], _) => format!("no node is named {}", fold(unknown.iter().map(String::as_str))),
-            (_, []) => format!("no node matches {selector}"),
-            _ => return nodes,
+        let message = match selector.idle_exclusion(inventory) {
+            _ if !unknown.is_empty() => {
+                format!("no node is named {}", fold(unknown.iter().map(String::as_str)))
+            }
+            Some(idle) => idle,
+            None if nodes.is_empty() => format!("no node matches {selector}"),
+            None => return nodes,
         };
         self.problems.push(Problem::general(message));
         Vec::new()

@@ -5,17 +5,20 @@ mod patch;
 mod report;
 mod validate;
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
 pub use draft::Changes;
 pub use patch::{NodePatch, ProfilePatch};
 pub use report::{NextBoots, ProfileChange, Report};
+pub use validate::readdressing;
 
 use crate::addressing::Addressing;
 use crate::intent::Intent;
-use crate::model::{BootFile, Name, Node, NodeId, Profile};
+use crate::model::{BootFile, Mac, Name, Node, NodeId, Profile};
 use crate::selector::Selector;
 
 /// What `rackboot apply` reads and `rackboot export` writes.
@@ -94,6 +97,8 @@ impl fmt::Display for Problem {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub addressing: &'a Addressing,
+    /// Who holds each address that is leased and in no pool.
+    pub leases: &'a BTreeMap<Ipv4Addr, Mac>,
     pub now_unix_ms: u64,
     /// A random id. New nodes count up from it, which keeps one import together on disk.
     pub first_new_id: NodeId,
@@ -114,6 +119,6 @@ pub fn plan(current: &Intent, edit: Edit, context: Context<'_>) -> Result<Plan, 
     let (next, collisions) = changes.applied_to(current);
     problems.extend(collisions.into_iter().map(Problem::from));
     let mut report = Report::of(&changes, unchanged, current);
-    validate::outcome(current, &next, &changes, context.addressing, &mut problems, &mut report);
+    validate::outcome(current, &next, &changes, context, &mut problems, &mut report);
     if problems.is_empty() { Ok(Plan { next, changes, report }) } else { Err(problems) }
 }

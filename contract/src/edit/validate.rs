@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Changes, NextBoots, Problem, Report};
+use super::{Changes, Context, NextBoots, Problem, Report};
 use crate::addressing::{Addressing, Misplaced};
 use crate::intent::Intent;
-use crate::inventory::{Collision, NodeRef};
+use crate::inventory::{Collision, NodeRef, PortRef};
 use crate::model::{Name, OWN_DISK};
 use crate::selector::fold;
 
@@ -26,7 +26,7 @@ pub(super) fn outcome(
     current: &Intent,
     next: &Intent,
     changes: &Changes,
-    addressing: &Addressing,
+    context: Context<'_>,
     problems: &mut Vec<Problem>,
     report: &mut Report,
 ) {
@@ -44,7 +44,7 @@ pub(super) fn outcome(
         let is_written = node.position() >= first_written;
         let before = current.inventory.node(node.name());
         if is_written {
-            check_addresses(node, before, addressing, &mut refuse, &mut unserved_bmcs);
+            check_addresses(node, before, context, &mut refuse, &mut unserved_bmcs);
         }
         let resolution = next.resolve(node);
         let boot_changes = resolution.target() != before.and_then(|before| current.resolve(before).target());
@@ -55,7 +55,7 @@ pub(super) fn outcome(
             refuse(message);
         } else if let Some(live) = resolution.profile().filter(|live| live.template_error().is_none())
             && (is_written || boot_changes)
-            && let Some(message) = live.cmdlines(node, addressing).find_map(Result::err)
+            && let Some(message) = live.cmdlines(node, context.addressing).find_map(Result::err)
         {
             refuse(message);
         }
@@ -78,7 +78,7 @@ pub(super) fn outcome(
 fn check_addresses<'a>(
     node: NodeRef<'a>,
     before: Option<NodeRef<'_>>,
-    addressing: &Addressing,
+    context: Context<'_>,
     refuse: &mut impl FnMut(String),
     unserved_bmcs: &mut Vec<&'a str>,
 ) {
@@ -90,16 +90,37 @@ fn check_addresses<'a>(
         {
             continue;
         }
-        match addressing.place(address) {
-            Ok(_) => {}
-            // BMCs often have a network of their own, and an address without a MAC is only a DNS name.
-            Err(Misplaced::NoSubnet) if port.is_bmc() => unserved_bmcs.push(node.name()),
-            Err(Misplaced::NoSubnet) if port.mac().is_none() => {}
-            Err(cause) => {
-                refuse(format!("{}address {address} {cause}", if port.is_bmc() { "BMC " } else { "" }))
-            }
+        if let Some(fault) = address_fault(port, context.addressing) {
+            refuse(fault);
+        } else if let Some(holder) =
+            context.leases.get(&address).filter(|&&holder| Some(holder) != port.mac())
+        {
+            refuse(format!("address {address} is still leased to {holder}; see `rackboot lease list`"));
+        } else if port.is_bmc() && context.addressing.subnet_of(address).is_none() {
+            unserved_bmcs.push(node.name());
         }
     }
+}
+
+fn address_fault(port: PortRef<'_>, addressing: &Addressing) -> Option<String> {
+    match addressing.place(port.ip()?).err()? {
+        // BMCs often have a network of their own, and an address without a MAC is only a DNS name.
+        Misplaced::NoSubnet if port.is_bmc() || port.mac().is_none() => None,
+        cause => Some(format!("{}address {} {cause}", if port.is_bmc() { "BMC " } else { "" }, port.ip()?)),
+    }
+}
+
+/// What new networks would break that works with the old. An edit with the same effect would be refused.
+pub fn readdressing(intent: &Intent, old: &Addressing, new: &Addressing) -> Vec<Problem> {
+    let fault_of = |node: NodeRef<'_>, addressing| {
+        let cmdline_fault =
+            || intent.resolve(node).profile()?.cmdlines(node, addressing).find_map(Result::err);
+        node.ports().find_map(|port| address_fault(port, addressing)).or_else(cmdline_fault)
+    };
+    let problem = |node: NodeRef<'_>| {
+        Some(Problem::of_node(node.to_name(), fault_of(node, new).filter(|_| fault_of(node, old).is_none())?))
+    };
+    intent.inventory.nodes().filter_map(problem).collect()
 }
 
 fn check_profile(node: NodeRef<'_>, current: &Intent, next: &Intent) -> Result<(), String> {

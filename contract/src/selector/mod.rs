@@ -71,6 +71,17 @@ impl Selector {
         included.chain(excluded).filter(|name| !is_known(name)).collect()
     }
 
+    /// An exclusion that excludes no node. If it is a typing mistake, it leaves in what it was meant to protect.
+    pub fn idle_exclusion(&self, inventory: &Inventory) -> Option<String> {
+        let names = || inventory.nodes().flat_map(|node| [node.name()].into_iter().chain(node.aliases()));
+        if self.excluded.patterns.iter().any(|pattern| !names().any(|name| pattern.matches(name))) {
+            return Some(format!("an exclusion in {self} matches no node"));
+        }
+        let mut negated = self.tests.iter().filter(|test| matches!(test.test, Test::IsNot(_)));
+        let unknown = negated.find(|test| inventory.nodes().all(|node| node.label(&test.key).is_none()))?;
+        Some(format!("no node has the label {}", unknown.key))
+    }
+
     fn add_term(&mut self, term: &str) -> Result<(), String> {
         if term.starts_with('@') {
             return Err("groups are not supported; select by name, host range or label".into());

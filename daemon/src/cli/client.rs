@@ -63,16 +63,16 @@ impl Client {
         Self::succeed(self.0.get(url(path)).query(query))
     }
 
+    pub fn post<T: DeserializeOwned>(&self, path: &str, body: impl Into<Body>) -> Result<T> {
+        Self::succeed(self.0.post(url(path)).body(body))
+    }
+
     /// The report, or the problems for which the edit was refused.
     pub fn edit(&self, edit: &Edit, dry_run: bool) -> Result<Result<Report, Vec<Problem>>> {
         match Self::call(self.0.post(url("edits")).query(&[("dry_run", dry_run)]).json(edit))? {
             Err((_, failure)) if failure.problems.is_empty() => bail!(failure.error),
             answer => Ok(answer.map_err(|(_, failure)| failure.problems)),
         }
-    }
-
-    pub fn upload(&self, body: Body) -> Result<Artifact> {
-        Self::succeed(self.0.post(url("artifacts")).body(body))
     }
 
     /// None unless the daemon has an intact copy.

@@ -28,9 +28,12 @@ pub fn pair(text: &str) -> Result<(Key, String), Invalid> {
     Ok((Key::from_str(key)?, value.into()))
 }
 
+pub fn attempt(client: &Client, edit: &Edit, dry_run: bool) -> Result<Report> {
+    client.edit(edit, dry_run)?.map_err(|problems| refusal(by_cause(&problems)))
+}
+
 pub fn submit(client: &Client, edit: &Edit, flags: EditFlags, out: &mut String) -> Result<()> {
-    let report = client.edit(edit, flags.dry_run)?.map_err(|problems| refusal(by_cause(&problems)))?;
-    show(report, flags, out)
+    show(attempt(client, edit, flags.dry_run)?, flags, out)
 }
 
 pub fn refusal(causes: Vec<String>) -> anyhow::Error {

@@ -80,8 +80,8 @@ impl Copier<'_> {
         let reader = Watched { reader: bar.wrap_read(reader), failure: failure.clone() };
         let copied = match size {
             _ if self.dry_run => rackboot_admin::artifacts::hash(reader, |_| Ok(())).map_err(Into::into),
-            Some(size) => self.client.upload(Body::sized(reader, size)),
-            None => self.client.upload(Body::new(reader)),
+            Some(size) => self.client.post("artifacts", Body::sized(reader, size)),
+            None => self.client.post("artifacts", Body::new(reader)),
         };
         failure.lock().take().map_or(copied, |error| Err(error).context("it broke off"))
     }

@@ -56,6 +56,8 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Have the daemon read its configuration again, as SIGHUP does, and say if it is refused
+    Reload,
     /// Show how many nodes can boot, and what needs attention
     Status(Format),
     /// Show what a node boots next, and all that it has asked for
@@ -127,6 +129,7 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         Command::Check { file, format } => {
             check::run(&Source { file: file.or(source.file), ..source }, format, out)
         }
+        Command::Reload => client()?.post("reload", ""),
         Command::Status(format) => format.show(client()?.get("status", &[])?, status::describe, out),
         Command::Why { node, format } => {
             format.show(client()?.get("timeline", &[("of", &node)])?, why::describe, out)

@@ -153,7 +153,7 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
     match command {
         Command::List { nodes, format } => {
             let select = nodes.map_or("all".into(), |nodes| nodes.to_string());
-            format.show(client.get("nodes", &[("select", &select)])?, describe_all, out)
+            format.show(client.post("nodes/search", select)?, describe_all, out)
         }
         Command::Show { node, format } => {
             let timeline: Timeline = client.get("timeline", &[("of", &node)])?;

@@ -57,8 +57,9 @@ fn parse(text: &str) -> Result<Vec<Objects<WrittenFile>>> {
         (budget.max_aliases, budget.max_merge_keys, budget.enforce_alias_anchor_ratio) =
             (items, items, false);
     }
-    serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| anyhow::Error::msg(error.to_string()))
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
+        anyhow::Error::msg(error.to_string().trim_start_matches("error: ").replace("<input>:", "line "))
+    })
 }
 
 pub fn apply(client: &Client, path: &Path, flags: EditFlags, out: &mut String) -> Result<()> {

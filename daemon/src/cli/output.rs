@@ -26,6 +26,16 @@ impl Format {
             return describe(value, out);
         }
         *out = serde_json::to_string_pretty(&value)? + "\n";
+        // JSON allows these bare, but terminals act on them and YAML readers refuse them.
+        if !out.is_ascii() || out.contains('\x7f') {
+            let controls = ('\x7f'..='\u{9f}')
+                .chain(['\u{fffe}', '\u{ffff}'])
+                .filter(|&letter| out.contains(letter))
+                .collect::<Vec<_>>();
+            controls
+                .into_iter()
+                .for_each(|letter| *out = out.replace(letter, &format!("\\u{:04x}", u32::from(letter))));
+        }
         Ok(())
     }
 }
@@ -42,9 +52,16 @@ pub fn plain(text: String) -> String {
 
 /// Writes aligned columns. Empty ones at the end of a row leave no spaces behind.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>, out: &mut String) -> Result<()> {
+    /// A longer cell pushes only its own row aside.
+    const MAX_WIDTH: usize = 64;
     let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(plain)).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .filter(|&width| width <= MAX_WIDTH)
+            .max()
+            .unwrap_or(0)
+    });
     for row in &rows {
         for (cell, width) in row[..N - 1].iter().zip(widths) {
             write!(out, "{cell:width$}  ")?;

@@ -7,9 +7,8 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
 use rackboot_contract::api::ProfileView;
-use rackboot_contract::cmdline::Cmdline;
 use rackboot_contract::edit::{Edit, ProfilePatch};
-use rackboot_contract::model::{Key, Name};
+use rackboot_contract::model::{BootFile, Digest, Key, Name};
 use rackboot_contract::selector::Selector;
 
 use super::client::Client;
@@ -86,23 +85,32 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
 }
 
 impl Settings {
+    fn patch(&self, copy: impl Fn(&str) -> Result<BootFile>) -> Result<ProfilePatch> {
+        Ok(ProfilePatch {
+            kernel: self.kernel.as_deref().map(&copy).transpose()?,
+            initrds: self.initrds.iter().map(|source| copy(source)).collect::<Result<_>>()?,
+            files: self
+                .files
+                .iter()
+                .map(|(key, source)| Ok((key.clone(), copy(source)?)))
+                .collect::<Result<_>>()?,
+            cmdline: self.cmdline.clone(),
+            select: self.select.clone(),
+            priority: self.priority,
+            unset: self.unset.clone(),
+        })
+    }
+
     fn submit(self, client: &Client, edit: fn(Name, ProfilePatch) -> Edit, out: &mut String) -> Result<()> {
-        let Self { name, kernel, initrds, files, cmdline, select, priority, unset, flags } = self;
-        // A slip in the template should not cost a long download first.
-        if let Some(Err(cause)) = cmdline.as_deref().map(Cmdline::compile) {
-            return Err(edits::refusal(vec![format!("profile {name}: {cause}")]));
+        if self.kernel.is_some() || !self.initrds.is_empty() || !self.files.is_empty() {
+            // A trial with stand-ins, so that a slip elsewhere does not cost a long download first.
+            let trial = self
+                .patch(|source| Ok(BootFile { source: source.into(), sha256: Digest([0; 32]), size: 1 }))?;
+            edits::attempt(client, &edit(self.name.clone(), trial), true)?;
         }
-        let copier = Copier { client, base: Path::new(""), dry_run: flags.dry_run };
-        let copy = |source: String| copier.copy(&source, None);
-        let kernel = kernel.map(copy).transpose()?;
-        let initrds = initrds.into_iter().map(copy).collect::<Result<_>>()?;
-        let files = files.into_iter().map(|(key, source)| Ok((key, copy(source)?))).collect::<Result<_>>()?;
-        edits::submit(
-            client,
-            &edit(name, ProfilePatch { kernel, initrds, files, cmdline, select, priority, unset }),
-            flags,
-            out,
-        )
+        let copier = Copier { client, base: Path::new(""), dry_run: self.flags.dry_run };
+        let patch = self.patch(|source| copier.copy(source, None))?;
+        edits::submit(client, &edit(self.name, patch), self.flags, out)
     }
 }
 

@@ -18,7 +18,7 @@ const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 const TIMELINES: TableDefinition<u128, &[u8]> = TableDefinition::new("timelines");
 
 const SHARDS: usize = 16;
-pub(super) const STRANGERS_PER_SHARD: usize = 2048;
+const STRANGERS_PER_SHARD: usize = 2048;
 /// A shard's log may grow to this, or further in proportion to the nodes, since folding rewrites their records.
 const MIN_LOG_BYTES: usize = 512 * 1024;
 const LOG_BYTES_PER_NODE: usize = 32;
@@ -72,11 +72,12 @@ pub(super) struct HistoryFile {
     database: Database,
     /// None until read, and after a failed write.
     ends: Option<[LogEnd; SHARDS]>,
+    pub min_log_bytes: usize,
 }
 
 impl HistoryFile {
     pub fn new(database: Database) -> Self {
-        Self { database, ends: None }
+        Self { database, ends: None, min_log_bytes: MIN_LOG_BYTES }
     }
 
     pub fn close(&mut self) {
@@ -104,7 +105,7 @@ impl HistoryFile {
         let mut ends = self.ends.take().map_or_else(|| self.find_ends(), Ok)?;
         let mut runs: [Vec<u8>; SHARDS] = Default::default();
         entries.iter().for_each(|entry| encode(entry, &mut runs[shard_of(entry.0)]));
-        let limit = MIN_LOG_BYTES.max(inventory.map_or(0, Inventory::len) * LOG_BYTES_PER_NODE);
+        let limit = self.min_log_bytes.max(inventory.map_or(0, Inventory::len) * LOG_BYTES_PER_NODE);
         self.database.write(|transaction| {
             transaction.set_durability(if durable { Durability::Immediate } else { Durability::None })?;
             let mut log = transaction.open_table(LOG)?;

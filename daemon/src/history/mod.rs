@@ -7,7 +7,7 @@ mod file;
 mod log;
 mod queue;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::time::{Duration, Instant};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rackboot_netboot::dhcp::Leases;
-use rackboot_netboot::dns::{self, Answer, Client, Forwarded, Forwarder, Transport};
+use rackboot_netboot::dns::{self, Answer, Client, Forwarded, Forwarder, Question, Transport};
 use rackboot_netboot::event::{Event, Lookup, Protocol};
 use rackboot_netboot::tables::Tables;
 use socket2::Socket;
@@ -104,17 +104,29 @@ fn deliver((waiter, reply): (Waiter, Vec<u8>)) {
 /// Returns the reply if the cache has one, or if the query must fail at once.
 fn forward(shared: &Arc<Shared>, waiter: Waiter, query: Forwarded) -> Option<(Waiter, Vec<u8>)> {
     let step = shared.dns.forwarder.lock().ask(waiter, query, shared.clock.now());
-    if let Some(question) = step.fetch {
-        let shared = shared.clone();
-        shared.dns.upstream_lane.clone().spawn(async move {
-            let reply = upstream::ask(&shared.tables.load_full().site, &question).await;
-            shared.counters.upstream_failures.fetch_add(reply.is_none().into(), Ordering::Relaxed);
-            let replies =
-                shared.dns.forwarder.lock().complete(&question, reply.as_deref(), shared.clock.now());
-            replies.into_iter().for_each(deliver);
-        });
+    if let Some((question, patience)) = step.fetch {
+        shared.dns.upstream_lane.spawn(fetch(shared.clone(), question, patience));
     }
     step.reply
+}
+
+async fn fetch(shared: Arc<Shared>, question: Question, patience: Duration) {
+    let settle = |reply: Option<Vec<u8>>| {
+        shared.counters.upstream_failures.fetch_add(reply.is_none().into(), Ordering::Relaxed);
+        let replies = shared.dns.forwarder.lock().settle(&question, reply.as_deref(), shared.clock.now());
+        replies.into_iter().for_each(deliver);
+    };
+    let servers = upstream::servers(&shared.tables.load().site);
+    let mut asking = std::pin::pin!(upstream::ask(servers, &question));
+    match timeout(patience, &mut asking).await {
+        Ok(reply) => settle(reply),
+        Err(_) => {
+            settle(None);
+            // A late reply serves the clients' next try.
+            asking.await.into_iter().for_each(|reply| settle(Some(reply)));
+        }
+    }
+    shared.dns.forwarder.lock().end_fetch();
 }
 
 pub(super) async fn serve_udp(shared: Arc<Shared>, socket: Socket, server: Ipv4Addr) -> io::Result<()> {

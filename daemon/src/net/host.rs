@@ -56,6 +56,7 @@ fn links() -> io::Result<Vec<Link>> {
             links[position].addresses.extend(Ipv4Net::with_netmask(address, mask));
         }
     }
+    links.iter_mut().for_each(|link| link.addresses.sort_by_key(|address| address.addr().is_link_local()));
     Ok(links)
 }
 

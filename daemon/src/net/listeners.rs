@@ -142,6 +142,8 @@ fn tcp(address: SocketAddr) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     // A restart must not wait for the last run's connections to time out.
     socket.set_reuse_address(true)?;
+    // The metrics address may be on an uplink that is not there yet.
+    setsockopt(&socket, sockopt::IpFreebind, &true)?;
     socket.set_tcp_nodelay(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;

@@ -12,12 +12,11 @@ use tokio::task::JoinSet;
 
 /// The next server is asked, or the same one again, after this long.
 const STAGGER: Duration = Duration::from_millis(400);
-/// Well inside the five seconds that a stub resolver waits.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(5);
 const ATTEMPTS: u32 = 3;
 
 /// The host's own resolvers are read each time, as its uplink may have changed them.
-fn servers(site: &Site) -> Vec<SocketAddr> {
+pub(super) fn servers(site: &Site) -> Vec<SocketAddr> {
     let of_host = || {
         let parsed =
             resolv_conf::Config::parse_with_errors(&std::fs::read("/etc/resolv.conf").unwrap_or_default()).0;
@@ -30,8 +29,7 @@ fn servers(site: &Site) -> Vec<SocketAddr> {
 }
 
 /// The first usable reply from any server. Failing that, a refusal, which still shows that the uplink works.
-pub(super) async fn ask(site: &Site, question: &Question) -> Option<Vec<u8>> {
-    let servers = servers(site);
+pub(super) async fn ask(servers: Vec<SocketAddr>, question: &Question) -> Option<Vec<u8>> {
     let mut remaining = servers.iter().cycle().take(servers.len().max(ATTEMPTS as usize));
     let (mut attempts, mut refusal) = (JoinSet::new(), None);
     let first_usable = async {

@@ -1,6 +1,7 @@
 //! The daemon as the admin routes see it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
@@ -11,9 +12,8 @@ use rackboot_contract::api::TimelineEntry;
 use rackboot_contract::edit::Changes;
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::{NodeRef, PortRef};
-use rackboot_contract::model::NodeId;
+use rackboot_contract::model::{Mac, NodeId};
 use rackboot_netboot::event::Subject;
-use rackboot_netboot::site::Site;
 use rackboot_netboot::tables::Tables;
 
 use super::{Check, Shared};
@@ -47,6 +47,15 @@ impl GuardedIntent {
 struct Editing<'a>(&'a Shared, MutexGuard<'a, GuardedIntent>);
 
 impl IntentStore for Editing<'_> {
+    fn current(&mut self, may_rebuild: bool) -> Result<Snapshot, Error> {
+        let Self(shared, intent) = self;
+        let is_rebuilding = may_rebuild && shared.tables.load().intent_lost && intent.file.is_missing();
+        if !is_rebuilding {
+            intent.refresh(shared)?;
+        }
+        Ok(snapshot_of(&shared.tables.load()))
+    }
+
     fn commit(&mut self, changes: &Changes, next: Arc<Intent>) -> Result<(), Error> {
         let Self(shared, intent) = self;
         let stored = intent.file.commit(changes);
@@ -56,8 +65,13 @@ impl IntentStore for Editing<'_> {
     }
 }
 
+fn snapshot_of(tables: &Tables) -> Snapshot {
+    Snapshot { intent: tables.intent.clone(), addressing: tables.site.addressing.clone() }
+}
+
 impl Shared {
     fn serve_intent(&self, intent: Arc<Intent>) {
+        self.conditions.report(Check::IntentRead, &anyhow::Ok(()));
         self.tables.rcu(|tables| Tables {
             site: tables.site.clone(),
             intent: intent.clone(),
@@ -70,24 +84,32 @@ impl Shared {
     }
 }
 
-/// Why `site` would not give `port` its reserved address.
-pub(super) fn misplacement(site: &Site, port: PortRef<'_>) -> Option<Misplaced> {
-    site.addressing.place(port.ip()?).err().filter(|cause| !matches!(cause, Misplaced::InPool(_)))
-}
-
 impl Backend for Shared {
     fn snapshot(&self) -> Result<Snapshot, Error> {
         let tables = self.tables.load();
         if tables.intent_lost {
             return Err(self.failure_of(Check::IntentRead));
         }
-        Ok(Snapshot { intent: tables.intent.clone(), addressing: tables.site.addressing.clone() })
+        Ok(snapshot_of(&tables))
     }
 
-    fn lock_store(&self) -> Result<impl IntentStore + '_, Error> {
-        let mut intent = self.intent_file.lock();
-        intent.refresh(self)?;
-        Ok(Editing(self, intent))
+    fn lock_store(&self) -> impl IntentStore + '_ {
+        Editing(self, self.intent_file.lock())
+    }
+
+    fn leases_outside_pools(&self) -> BTreeMap<Ipv4Addr, Mac> {
+        let (tables, dhcp, now) = (self.tables.load(), self.dhcp.lock(), self.clock.now());
+        let in_pool = |address| {
+            tables
+                .site
+                .addressing
+                .subnets
+                .iter()
+                .any(|subnet| subnet.pool.is_some_and(|pool| pool.contains(address)))
+        };
+        let strays =
+            dhcp.leases().records().iter().filter(|lease| lease.is_bound(now) && !in_pool(lease.address));
+        strays.map(|lease| (lease.address, lease.mac)).collect()
     }
 
     fn artifacts(&self) -> &Artifacts {
@@ -97,10 +119,12 @@ impl Backend for Shared {
     fn network_obstacle(&self, node: NodeRef<'_>) -> Option<String> {
         let site = &self.tables.load().site;
         let obstacle_of = |port: PortRef<'_>| {
-            if let Some(cause) = misplacement(site, port) {
+            let address = port.ip()?;
+            if let Some(cause) =
+                site.addressing.place(address).err().filter(|cause| !matches!(cause, Misplaced::InPool(_)))
+            {
                 return Some(format!("the address {cause}"));
             }
-            let address = port.ip()?;
             site.views
                 .iter()
                 .find(|view| view.subnet.is_some_and(|subnet| subnet.contains(&address)))?

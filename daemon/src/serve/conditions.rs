@@ -29,7 +29,7 @@ const CHECKS: [(Check, &str, &str); 10] = [
     (
         Check::IntentRead,
         "Unreadable",
-        "no node can boot; restore the file, or move it away and `rackboot apply` an export",
+        "no node can boot; restore the file, or move it away and `rackboot apply` an export or import the nodes",
     ),
     (Check::IntentStored, "WriteFailed", "nodes go on booting; edits fail until the disk has room and works"),
     (

@@ -8,6 +8,9 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::process;
 
+/// As deep as the main thread's, since both compile templates. Only what is used takes memory.
+const WORKER_STACK: usize = 8 << 20;
+
 #[derive(Clone)]
 pub struct Lanes {
     /// The main thread: the admin API, DNS over TCP and upstream, and following the host.
@@ -19,22 +22,22 @@ pub struct Lanes {
 }
 
 pub fn runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().max_blocking_threads(8).thread_name("worker").build()
+    Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(8)
+        .thread_name("worker")
+        .thread_stack_size(WORKER_STACK)
+        .build()
 }
 
 pub fn thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     std::thread::Builder::new().name(name.into()).spawn(work)
 }
 
-fn lane(name: &str, is_bulk: bool) -> io::Result<Handle> {
+fn lane(name: &str) -> io::Result<Handle> {
     let runtime = runtime()?;
     let handle = runtime.handle().clone();
-    thread(name, move || {
-        if is_bulk {
-            process::give_way();
-        }
-        runtime.block_on(std::future::pending::<()>());
-    })?;
+    thread(name, move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)
 }
 
@@ -43,9 +46,9 @@ impl Lanes {
     pub fn start() -> io::Result<Self> {
         Ok(Self {
             control: Handle::current(),
-            answers: lane("answers", false)?,
-            tftp: lane("tftp", true)?,
-            http: lane("http", true)?,
+            answers: lane("answers")?,
+            tftp: lane("tftp")?,
+            http: lane("http")?,
         })
     }
 

@@ -49,7 +49,7 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     let (shared, lease_writer) = open(&state, site)?;
     let lanes = Lanes::start()?;
     let mut supervisor = Supervisor::start(source, shared.clone(), lanes.clone()).await?;
-    api::start(shared.clone(), &socket_path)?;
+    let mut reload_requests = api::start(shared.clone(), &socket_path)?;
     lanes.feed_watchdog();
     process::notify(&[NotifyState::Ready]);
     tracing::info!(
@@ -62,7 +62,8 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     chores.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            _ = hangup.recv() => supervisor.reload().await,
+            _ = hangup.recv() => drop(supervisor.reload().await),
+            Some(verdict) = reload_requests.recv() => drop(verdict.send(supervisor.reload().await)),
             () = watcher.changed() => supervisor.follow_host().await,
             _ = chores.tick() => supervisor.do_chores().await,
             _ = terminate.recv() => break,

@@ -58,12 +58,6 @@ pub fn return_free_memory() {
     }
 }
 
-/// Lets DHCP and DNS go before the calling thread when the processor is short.
-pub fn give_way() {
-    // SAFETY: it has no preconditions. On Linux it affects the calling thread alone.
-    unsafe { libc::nice(10) };
-}
-
 /// Does nothing unless systemd started us.
 pub fn notify(states: &[NotifyState<'_>]) {
     if let Err(error) = sd_notify::notify(states) {

@@ -50,13 +50,14 @@ pub fn summary(shared: &Shared) -> Status {
 }
 
 pub fn full(shared: &Shared) -> Status {
-    let inventory = shared.tables.load().intent.inventory.clone();
-    let latest = shared.history.latest(inventory.nodes().map(|node| Subject::Node(node.id().0)));
+    let intent = shared.tables.load().intent.clone();
+    let latest = shared.history.latest(intent.inventory.nodes().map(|node| Subject::Node(node.id().0)));
     let since = unix_ms().saturating_sub(QUIET_AFTER.as_millis() as u64);
-    let quiet = inventory.nodes().filter(|node| {
+    let quiet = intent.inventory.nodes().filter(|&node| {
+        let revision = intent.resolve(node).profile().map(|live| &live.revision);
         latest
             .get(&Subject::Node(node.id().0))
-            .is_some_and(|last| last.event.expects_more() && last.unix_ms < since)
+            .is_some_and(|last| last.unix_ms < since && last.event.expects_more(revision))
     });
     Status {
         quiet_nodes: Some(fold(quiet.map(|node| node.name()))).filter(|nodes| !nodes.is_empty()),

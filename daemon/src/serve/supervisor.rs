@@ -1,8 +1,10 @@
 //! Keeps the tables and the sockets in step with the configuration and the host.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use rackboot_contract::edit::readdressing;
 use rackboot_contract::selector::fold;
 use rackboot_netboot::site::Site;
 use rackboot_netboot::tables::Tables;
@@ -15,18 +17,26 @@ use crate::config::Source;
 use crate::net::host;
 use crate::net::listeners::Listeners;
 
+const FILE_INTERVAL: Duration = Duration::from_secs(60);
+
 pub struct Supervisor {
     source: Source,
     shared: Arc<Shared>,
     listeners: Listeners,
-    checking_files: Option<JoinHandle<()>>,
+    tending_files: Option<JoinHandle<()>>,
+    files_due: Duration,
 }
 
 impl Supervisor {
     /// Fails if a socket cannot be opened. A missing interface is only waited for.
     pub async fn start(source: Source, shared: Arc<Shared>, lanes: Lanes) -> Result<Self> {
-        let mut supervisor =
-            Self { source, listeners: Listeners::new(shared.clone(), lanes), shared, checking_files: None };
+        let mut supervisor = Self {
+            source,
+            listeners: Listeners::new(shared.clone(), lanes),
+            shared,
+            tending_files: None,
+            files_due: Duration::ZERO,
+        };
         let site = supervisor.site();
         supervisor.listeners.fit_to(&site).await?;
         supervisor.announce(None, &site);
@@ -84,7 +94,7 @@ impl Supervisor {
         self.shared.conditions.report(Check::Listening, &listening);
     }
 
-    pub async fn reload(&mut self) {
+    pub async fn reload(&mut self) -> Result<()> {
         if let Ok(now) = NotifyState::monotonic_usec_now() {
             process::notify(&[NotifyState::Reloading, now]);
         }
@@ -96,22 +106,17 @@ impl Supervisor {
         self.follow_host().await;
         self.shared.conditions.report(Check::ConfigurationApplied, &reloaded);
         process::notify(&[NotifyState::Ready]);
+        reloaded
     }
 
     async fn try_reload(&mut self) -> Result<()> {
         let (old, new) = (self.shared.tables.load_full(), Arc::new(host::fit(self.source.load()?)?));
         let paths = |site: &Site| (site.config.state_dir.clone(), site.config.socket.clone());
         ensure!(paths(&old.site) == paths(&new), "state_dir and socket change only with a restart");
-        let stranded = old.intent.inventory.nodes().flat_map(|node| node.boot_ports()).filter_map(|port| {
-            let address = port.ip().filter(|&address| old.site.addressing.place(address).is_ok())?;
-            Some((port.node().name(), new.addressing.place(address).err()?))
-        });
-        let stranded: Vec<_> = stranded.collect();
-        if let Some(&(_, cause)) = stranded.first() {
-            let nodes = fold(stranded.iter().filter(|(_, other)| *other == cause).map(|(name, _)| *name));
-            bail!(
-                "with the new configuration the address of {nodes} {cause}; change or remove those nodes first"
-            );
+        if let [first, rest @ ..] = &readdressing(&old.intent, &old.site.addressing, &new.addressing)[..] {
+            let others = fold(rest.iter().filter_map(|problem| problem.node.as_deref()));
+            let others = if rest.is_empty() { others } else { format!(" (and likewise {others})") };
+            bail!("the new configuration would break {first}{others}; change or remove such nodes first");
         }
         self.listeners.fit_to(&new).await?;
         self.serve(new);
@@ -135,19 +140,21 @@ impl Supervisor {
             leases + ports.filter_map(|port| port.ip()).filter(|&address| is_on_link(address)).count();
         shared.conditions.report(Check::NeighboursFit, &neighbours_fit(machines, host::neighbour_limit()));
 
-        // Hashing the live files ahead of need spares the first node the wait, and finds damage before it does.
-        let live_files =
-            tables.intent.live_profiles().iter().flat_map(|live| live.revision.profile.boot_files());
-        let unverified: Vec<_> = live_files
-            .map(|(_, file)| file.sha256)
-            .filter(|&digest| shared.artifacts.read(digest).is_ok_and(|opened| !opened.is_verified))
-            .collect();
-        if !unverified.is_empty() && self.checking_files.as_ref().is_none_or(JoinHandle::is_finished) {
+        if self.tending_files.as_ref().is_none_or(JoinHandle::is_finished) && now >= self.files_due {
+            self.files_due = now + FILE_INTERVAL;
             let shared = shared.clone();
-            let check =
-                move || unverified.into_iter().for_each(|digest| drop(shared.artifacts.verify(digest)));
-            self.checking_files = Some(tokio::task::spawn_blocking(check));
+            self.tending_files = Some(tokio::task::spawn_blocking(move || tend_files(&shared)));
         }
         process::return_free_memory();
     }
+}
+
+/// Hashing the live files ahead of need spares the first node the wait, and finds damage before it does.
+fn tend_files(shared: &Shared) {
+    let intent = shared.tables.load().intent.clone();
+    for (_, file) in intent.live_profiles().iter().flat_map(|live| live.revision.profile.boot_files()) {
+        let _ = shared.artifacts.verify(file.sha256);
+    }
+    // Either failure shows in `rackboot status`.
+    let _ = rackboot_admin::clean_up(shared);
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use rackboot_contract::edit::Changes;
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::Builder;
@@ -21,15 +22,31 @@ use super::{Database, decode, encode};
 const NODES: TableDefinition<u64, &[u8]> = TableDefinition::new("nodes");
 const PROFILES: TableDefinition<&str, &[u8]> = TableDefinition::new("profiles");
 
-pub struct IntentFile(Database);
+pub struct IntentFile {
+    database: Database,
+    /// Where the file must be, unless the state folder is new.
+    expected_at: Option<PathBuf>,
+}
 
 impl IntentFile {
-    pub(super) fn new(database: Database) -> Self {
-        Self(database)
+    pub(super) fn new(database: Database, expected_at: Option<PathBuf>) -> Self {
+        Self { database, expected_at }
+    }
+
+    fn missing(&self) -> Option<&Path> {
+        self.expected_at.as_deref().filter(|path| !path.exists())
+    }
+
+    /// A file that is gone is not an empty one. Only a commit makes it anew.
+    pub fn is_missing(&self) -> bool {
+        self.missing().is_some()
     }
 
     pub fn load(&mut self) -> Result<Intent> {
-        self.0.read(|transaction| {
+        if let Some(path) = self.missing() {
+            bail!("{} is missing", path.display());
+        }
+        self.database.read(|transaction| {
             let (mut nodes, mut profiles) = (Builder::default(), BTreeMap::new());
             Database::scan(transaction, NODES, .., |id, bytes| {
                 let node = Node::from(decode::<NodeRecord>(bytes)?);
@@ -49,7 +66,7 @@ impl IntentFile {
     }
 
     pub fn commit(&mut self, changes: &Changes) -> Result<()> {
-        self.0.write(|transaction| {
+        self.database.write(|transaction| {
             // With one phase, damage to the newest commit would look like a crash, and silently undo the edit.
             transaction.set_two_phase_commit(true);
             let (mut nodes, mut profiles) =
@@ -73,7 +90,7 @@ impl IntentFile {
     }
 
     pub fn close(&mut self) {
-        self.0.close();
+        self.database.close();
     }
 }
 

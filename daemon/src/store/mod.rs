@@ -25,6 +25,7 @@ pub use leases::LeaseFile;
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 const INTENT_FILE: &str = "intent.redb";
+const HISTORY_FILE: &str = "history.redb";
 
 /// Holds the folder against other daemons for as long as it lives.
 pub struct StateDir {
@@ -71,7 +72,9 @@ impl StateDir {
     }
 
     pub fn intent(&self) -> IntentFile {
-        IntentFile::new(Database::at(self.path.join(INTENT_FILE)))
+        // The history is made after the intent, so it shows that the folder once had one.
+        let path = self.path.join(INTENT_FILE);
+        IntentFile::new(Database::at(path.clone()), self.path.join(HISTORY_FILE).exists().then_some(path))
     }
 
     pub fn leases(&self) -> LeaseFile {
@@ -79,7 +82,7 @@ impl StateDir {
     }
 
     pub fn history(&self) -> Database {
-        Database::at(self.path.join("history.redb"))
+        Database::at(self.path.join(HISTORY_FILE))
     }
 
     pub fn artifacts(&self) -> PathBuf {

@@ -102,9 +102,6 @@ impl Config {
         if self.tftp_rollover > 1 {
             return Err("tftp_rollover must be 0 or 1".into());
         }
-        if self.state_dir.starts_with(&self.files_dir) {
-            return Err("state_dir lies in files_dir, where every node could read it".into());
-        }
         for (position, network) in self.networks.iter().enumerate() {
             network.check(&self.dns_domain).map_err(|cause| format!("network {network}: {cause}"))?;
             if let Some(other) = self.networks[..position].iter().find(|other| other.overlaps(network)) {

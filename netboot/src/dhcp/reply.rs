@@ -70,7 +70,9 @@ impl Reply<'_> {
     /// RFC 2131 §4.1.
     fn destination(&self, request: &Request<'_>, arrival: Arrival) -> Destination {
         let routed = |address, port| Destination::Datagram { link: 0, to: SocketAddrV4::new(address, port) };
-        if let Some(relay) = request.giaddr {
+        // A relay would send the answer to INFORM to its empty yiaddr, so that goes straight to the client (§4.3.5).
+        let is_inform = self.kind == MessageType::Ack && self.address.is_none();
+        if let Some(relay) = request.giaddr.filter(|_| !is_inform) {
             return routed(
                 relay,
                 if request.relay_keeps_its_port() { arrival.source.port() } else { SERVER_PORT },
@@ -119,7 +121,9 @@ impl Reply<'_> {
         let name: &[&str] = match self.boot {
             BootOffer::TftpLoader(firmware) => &[LOADER_FOLDER, loader(firmware)],
             BootOffer::HttpLoader(firmware) => &[origin, "/", LOADER_FOLDER, loader(firmware)],
-            BootOffer::Script | BootOffer::ScriptAfterLoop => &[origin, "/", SCRIPT_PATH],
+            BootOffer::Script => &[origin, "/", SCRIPT_PATH],
+            // By TFTP, so that a ROM which is not iPXE after all fetches it too, and thereby ends the count.
+            BootOffer::ScriptAfterLoop => &[SCRIPT_PATH],
             _ => return 0,
         };
         // Some ROMs read only these two fields, and others only the option.

@@ -13,10 +13,14 @@ const MAX_TTL: u32 = 3600;
 /// While no upstream answers, an old answer is better than none (RFC 8767).
 const STALE_LIFE: Duration = Duration::from_secs(3 * 86_400);
 const STALE_TTL: u32 = 30;
-const MAX_QUESTIONS: usize = 256;
+const MAX_FETCHES: usize = 256;
 const MAX_WAITING: usize = 8192;
-/// After this many failures in a row the uplink counts as down, and clients are answered without waiting.
-const DOWN_AFTER: u32 = 3;
+/// How long clients wait for upstream: well inside the five seconds of a stub resolver.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// After this many failures in a row the uplink may be down, and clients wait only briefly. A few dead names look
+/// the same, so the wait is still long enough for a healthy server.
+const DOUBT_AFTER: u32 = 3;
+const PATIENCE_IN_DOUBT: Duration = Duration::from_millis(300);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Question {
@@ -67,10 +71,11 @@ pub struct Forwarded {
 
 /// What the caller owes a forwarded query. `C` is its way back to the client.
 pub struct Step<C> {
-    /// If there is none, the reply comes from [`Forwarder::complete`].
+    /// If there is none, the reply comes from [`Forwarder::settle`].
     pub reply: Option<(C, Vec<u8>)>,
-    /// Ask upstream, and pass the outcome to [`Forwarder::complete`].
-    pub fetch: Option<Question>,
+    /// Ask upstream, and call [`Forwarder::settle`] within this time. Call it again for a reply that comes later,
+    /// and [`Forwarder::end_fetch`] at the end.
+    pub fetch: Option<(Question, Duration)>,
 }
 
 struct Cached {
@@ -84,12 +89,20 @@ pub struct Forwarder<C> {
     cache_bytes: usize,
     waiting: HashMap<Question, Vec<(C, Forwarded)>>,
     waiting_count: usize,
+    fetches: usize,
     failures: u32,
 }
 
 impl<C> Default for Forwarder<C> {
     fn default() -> Self {
-        Self { cache: HashMap::new(), cache_bytes: 0, waiting: HashMap::new(), waiting_count: 0, failures: 0 }
+        Self {
+            cache: HashMap::new(),
+            cache_bytes: 0,
+            waiting: HashMap::new(),
+            waiting_count: 0,
+            fetches: 0,
+            failures: 0,
+        }
     }
 }
 
@@ -99,16 +112,14 @@ impl<C> Forwarder<C> {
         if cached.is_some_and(|cached| now < cached.fetched + cached.ttl) {
             return Step { reply: Some((client, query.reply_from(cached, now))), fetch: None };
         }
-        let is_down = self.failures >= DOWN_AFTER;
-        // While the uplink is down, a few questions still go out, to notice its return.
-        let has_room = self.waiting.len() < if is_down { DOWN_AFTER as usize } else { MAX_QUESTIONS };
-        let fetch = (has_room && !self.waiting.contains_key(&query.question)).then(|| query.question.clone());
-        if let Some(question) = &fetch {
-            self.waiting.insert(question.clone(), Vec::new());
+        let is_in_doubt = self.failures >= DOUBT_AFTER;
+        let mut fetch = None;
+        if self.fetches < MAX_FETCHES && !self.waiting.contains_key(&query.question) {
+            self.fetches += 1;
+            self.waiting.insert(query.question.clone(), Vec::new());
+            fetch = Some((query.question.clone(), if is_in_doubt { PATIENCE_IN_DOUBT } else { PATIENCE }));
         }
-        // Without a stale answer, the client that sends such a question waits for it, as it may well succeed.
-        let may_wait =
-            self.waiting_count < MAX_WAITING && (!is_down || (fetch.is_some() && cached.is_none()));
+        let may_wait = self.waiting_count < MAX_WAITING && !(is_in_doubt && cached.is_some());
         match self.waiting.get_mut(&query.question).filter(|_| may_wait) {
             Some(clients) => {
                 clients.push((client, query));
@@ -120,7 +131,7 @@ impl<C> Forwarder<C> {
     }
 
     /// Takes upstream's reply, or none if no server gave one, and returns the replies to those who waited.
-    pub fn complete(
+    pub fn settle(
         &mut self,
         question: &Question,
         upstream: Option<&[u8]>,
@@ -137,6 +148,10 @@ impl<C> Forwarder<C> {
             self.remember(question.clone(), fresh);
         }
         replies
+    }
+
+    pub fn end_fetch(&mut self) {
+        self.fetches -= 1;
     }
 
     fn remember(&mut self, question: Question, entry: Cached) {

@@ -7,7 +7,7 @@ mod wording;
 use std::net::Ipv4Addr;
 
 use rackboot_contract::inventory::{Inventory, PortRef};
-use rackboot_contract::model::{Firmware, Mac};
+use rackboot_contract::model::{Firmware, Mac, Revision};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
@@ -247,14 +247,20 @@ impl Event {
     }
 
     /// Whether a booting node always goes on from here, so that a long silence means it has given up.
-    pub fn expects_more(&self) -> bool {
+    pub fn expects_more(&self, booting: Option<&Revision>) -> bool {
+        let is_before_an_initrd = |file: &str| {
+            booting.is_some_and(|revision| {
+                let loaded = revision.profile.boot_files().take(revision.profile.initrds.len());
+                loaded.map(|(role, _)| revision.path_of(role)).any(|path| path == file)
+            })
+        };
         match self {
             Self::Offered(_) | Self::Nak { .. } | Self::Interrupted { .. } | Self::ScriptFailed { .. } => {
                 true
             }
             Self::Acknowledged(assignment) => assignment.boot != BootOffer::NotAsked,
             Self::SizeAsked { file, .. } | Self::Sent { file, .. } => {
-                file.starts_with(crate::boot::LOADER_FOLDER)
+                file.starts_with(crate::boot::LOADER_FOLDER) || is_before_an_initrd(file)
             }
             Self::Script { profile, .. } => profile.is_some(),
             _ => false,

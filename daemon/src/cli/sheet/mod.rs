@@ -42,11 +42,11 @@ enum Column {
 /// Headings in the form that [`key_of`] gives them. The first that a sheet has is taken; any other is a label.
 const HEADINGS: [(Column, &[&str]); 6] = [
     (Column::Name, &["name", "hostname", "host_name", "node_name", "nodename", "node", "host"]),
-    (Column::Mac, &["mac", "mac_address", "macaddress", "mac_addr", "hwaddr"]),
-    (Column::Ip, &["ip", "ip_address", "ipaddress", "ip_addr", "ipaddr", "ipv4", "ipv4_address"]),
+    (Column::Mac, &["mac", "macaddress", "hwaddr"]),
+    (Column::Ip, &["ip", "ipaddress", "ipaddr", "ipv4"]),
     (Column::Profile, &["profile"]),
-    (Column::BmcMac, &["bmc_mac", "bmc_mac_address", "bmcmac", "ipmi_mac", "ipmi_mac_address"]),
-    (Column::BmcIp, &["bmc_ip", "bmc_ip_address", "bmcip", "ipmi_ip", "ipmi_ip_address"]),
+    (Column::BmcMac, &["bmc_mac", "bmcmac", "ipmi_mac", "idrac_mac", "ilo_mac", "xcc_mac"]),
+    (Column::BmcIp, &["bmc_ip", "bmcip", "ipmi_ip", "idrac_ip", "ilo_ip", "xcc_ip"]),
 ];
 
 /// `BMC  IP-Address` becomes `bmc_ip_address`.
@@ -57,6 +57,17 @@ fn key_of(heading: &str) -> String {
         .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()
         .join("_")
+}
+
+/// Which of `keys` is the column with these `spellings`. Each may also end in `address`.
+fn position_of(spellings: &[&str], keys: &[String]) -> Option<usize> {
+    let is_spelled = |key: &str, spelling: &str| {
+        key.strip_prefix(spelling).is_some_and(|rest| matches!(rest, "" | "_address" | "_addr"))
+    };
+    let exact = |spelling: &&str| keys.iter().position(|key| key == spelling);
+    let with_suffix =
+        |spelling: &&str| keys.iter().position(|key| is_spelled(key, spelling) && spellings[0] != "name");
+    spellings.iter().find_map(|spelling| exact(spelling).or_else(|| with_suffix(spelling)))
 }
 
 /// Removes the spaces and quotes around a cell, and the marks that keep a spreadsheet from reading it as a number.
@@ -89,18 +100,18 @@ fn columns_of(header: &StringRecord) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for (position, key) in keys.iter().enumerate() {
         ensure!(key.is_empty() || !keys[..position].contains(key), "two columns are called {key}");
-        let is_taken_for = |spellings: &[&str]| {
-            spellings.iter().find(|spelling| keys.iter().any(|key| key == *spelling)) == Some(&key.as_str())
-        };
-        let is_secret =
-            ["password", "passwd", "passphrase", "secret", "token"].iter().any(|word| key.contains(word))
-                || key.split('_').any(|word| matches!(word, "pass" | "pw" | "pwd"));
-        columns.push(match HEADINGS.iter().find(|(_, spellings)| is_taken_for(spellings)) {
-            Some((column, _)) => column.clone(),
-            None if key.is_empty() => Column::Unnamed,
-            None if is_secret => Column::Secret,
-            None => Column::Label(key.parse()?),
-        });
+        let is_secret = ["password", "passwd", "passphrase", "secret", "token", "credential"]
+            .iter()
+            .any(|word| key.contains(word))
+            || key.split('_').any(|word| matches!(word, "pass" | "pw" | "pwd"));
+        columns.push(
+            match HEADINGS.iter().find(|(_, spellings)| position_of(spellings, &keys) == Some(position)) {
+                Some((column, _)) => column.clone(),
+                None if key.is_empty() => Column::Unnamed,
+                None if is_secret => Column::Secret,
+                None => Column::Label(key.parse()?),
+            },
+        );
     }
     Ok(columns)
 }
@@ -109,9 +120,7 @@ fn columns_of(header: &StringRecord) -> Result<Vec<Column>> {
 fn find_header(text: &str) -> Result<(u8, usize, StringRecord)> {
     let missing_in = |record: &StringRecord| -> Vec<&str> {
         let keys: Vec<String> = record.iter().map(key_of).collect();
-        let absent = HEADINGS[..3]
-            .iter()
-            .filter(|(_, spellings)| !keys.iter().any(|key| spellings.contains(&key.as_str())));
+        let absent = HEADINGS[..3].iter().filter(|(_, spellings)| position_of(spellings, &keys).is_none());
         absent.map(|(_, spellings)| spellings[0]).collect()
     };
     let top = &text[..text.match_indices('\n').nth(2 * HEADER_WITHIN).map_or(text.len(), |(end, _)| end)];
@@ -120,7 +129,7 @@ fn find_header(text: &str) -> Result<(u8, usize, StringRecord)> {
         .flat_map(|&delimiter| records(top, delimiter).map(move |(line, record)| (delimiter, line, record)));
     let best = candidates
         .filter(|(_, line, _)| *line <= HEADER_WITHIN)
-        .min_by_key(|(_, line, record)| (missing_in(record).len(), *line));
+        .min_by_key(|(_, line, record)| (missing_in(record).len(), record[0].starts_with("# "), *line));
     let (delimiter, line, header) = best.context("it is empty")?;
     match missing_in(&header)[..] {
         [] => Ok((delimiter, line, header)),
@@ -138,8 +147,18 @@ pub fn parse(text: &str) -> Result<Sheet> {
     let mut has_values = vec![false; columns.len()];
     for (line, record) in records(text, delimiter).skip_while(|(line, _)| *line <= header_line) {
         let cells: Vec<&str> = record.iter().map(clean).collect();
-        let is_comment = cells[0].starts_with('#')
-            && (columns[0] == Column::Name || cells[1..].iter().all(|cell| cell.is_empty()));
+        // A number such as #7 is a value.
+        let is_comment = cells[0].strip_prefix('#').is_some_and(|rest| rest.parse::<u32>().is_err());
+        if is_comment
+            && matches!(columns[0], Column::Label(_))
+            && cells.iter().any(|cell| cell.parse::<Mac>().is_ok())
+        {
+            sheet.faults.push((
+                Some(line),
+                "it may be a comment, or a node whose first label starts with #; remove the row or the #"
+                    .into(),
+            ));
+        }
         if is_comment
             || cells.iter().all(|cell| cell.is_empty())
             || cells.iter().copied().eq(header.iter().map(clean))
@@ -172,6 +191,13 @@ pub fn parse(text: &str) -> Result<Sheet> {
             _ => None,
         });
     }
+    let labels =
+        columns.iter().filter_map(|column| if let Column::Label(key) = column { Some(&**key) } else { None });
+    sheet.notes.extend(
+        Some(labels.collect::<Vec<_>>().join(", "))
+            .filter(|keys| !keys.is_empty())
+            .map(|keys| format!("these columns are labels: {keys}")),
+    );
     Ok(sheet)
 }
 
@@ -216,6 +242,11 @@ fn read_row(
         let read = match column {
             Column::Name | Column::Mac | Column::Ip if cell.is_empty() => Err(None),
             _ if cell.is_empty() => Ok(()),
+            Column::BmcMac | Column::BmcIp | Column::Profile
+                if cell == "-" || cell.eq_ignore_ascii_case("n/a") =>
+            {
+                Ok(())
+            }
             Column::Name => cell.parse().map(|value| name = Some(value)).map_err(Some),
             Column::Mac => {
                 cell.trim_start_matches('\'').parse().map(|value| patch.mac = Some(value)).map_err(Some)
@@ -239,3 +270,6 @@ fn read_row(
     }
     Some((name?, patch))
 }
+
+#[cfg(test)]
+mod tests;
