@@ -1,0 +1,22 @@
+//! The libFuzzer program that `hw-tests/fuzz/run` builds. `FUZZ_TARGET` names its target.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use rackboot_fuzz::{TARGETS, Target};
+
+static TARGET: LazyLock<&Target> = LazyLock::new(|| {
+    let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
+    TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET names a target")
+});
+
+libfuzzer_sys::fuzz_target!(
+    init: {
+        for (number, seed) in (TARGET.seeds)().iter().enumerate() {
+            std::fs::write(format!("corpus/seed-{number}"), seed).expect("the corpus folder exists");
+        }
+    },
+    |input: &[u8]| {
+        (TARGET.run)(input);
+    }
+);
