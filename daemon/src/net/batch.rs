@@ -116,7 +116,16 @@ impl Inbox {
                 (from_mut(control).cast(), size_of_val(control) as _);
         }
         // SAFETY: each header was just pointed at buffers of the stated sizes, which `self` holds exclusively.
-        unsafe { receive_many(socket, headers) }
+        let count = unsafe {
+            libc::recvmmsg(
+                socket.as_raw_fd(),
+                headers.as_mut_ptr(),
+                BATCH as u32,
+                libc::MSG_DONTWAIT as _,
+                std::ptr::null_mut(),
+            )
+        };
+        Ok(nix::errno::Errno::result(count)? as usize)
     }
 
     /// Waits for at least one datagram. It is safe to cancel.
@@ -152,38 +161,6 @@ impl Inbox {
             destination: ipv4(control.info.ipi_addr),
         })
     }
-}
-
-/// Reads the first bytes of a few datagrams from a connected socket. A shorter datagram reads as zeroes.
-pub fn receive_heads<const LEN: usize, const COUNT: usize>(
-    socket: &impl AsRawFd,
-    heads: &mut [[u8; LEN]; COUNT],
-) -> io::Result<usize> {
-    let (mut headers, mut vectors) = ([libc::mmsghdr::zeroed(); COUNT], [libc::iovec::zeroed(); COUNT]);
-    for ((header, vector), head) in headers.iter_mut().zip(&mut vectors).zip(&mut *heads) {
-        *vector = libc::iovec { iov_base: head.as_mut_ptr().cast(), iov_len: LEN };
-        (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (vector, 1);
-    }
-    // SAFETY: each header was just pointed at one of `heads`, which are borrowed exclusively.
-    let count = unsafe { receive_many(socket, &mut headers) }?;
-    headers
-        .iter()
-        .zip(heads)
-        .filter(|(header, _)| (header.msg_len as usize) < LEN)
-        .for_each(|(_, head)| head.fill(0));
-    Ok(count)
-}
-
-/// # Safety
-///
-/// Every pointer in `headers` must be null or lead to writable memory of the size that is stated beside it.
-unsafe fn receive_many(socket: &impl AsRawFd, headers: &mut [libc::mmsghdr]) -> io::Result<usize> {
-    let (room, no_timeout) = (headers.len() as u32, std::ptr::null_mut());
-    // SAFETY: the caller vouches for the headers.
-    let count = unsafe {
-        libc::recvmmsg(socket.as_raw_fd(), headers.as_mut_ptr(), room, libc::MSG_DONTWAIT as _, no_timeout)
-    };
-    Ok(nix::errno::Errno::result(count)? as usize)
 }
 
 enum Target {

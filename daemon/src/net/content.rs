@@ -20,7 +20,7 @@ use crate::serve::Shared;
 const LARGE: u64 = 4 << 20;
 
 pub(super) enum Body {
-    Text(String),
+    Memory(Arc<Vec<u8>>),
     File(File),
 }
 
@@ -89,7 +89,7 @@ impl Download<'_> {
                 let (text, event) = script.into_parts(self.protocol);
                 Ok(Opened {
                     size: text.len() as u64,
-                    body: Body::Text(text),
+                    body: Body::Memory(Arc::new(text.into())),
                     tag: None,
                     role: Role::Script(event),
                 })

@@ -4,14 +4,15 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::net::Ipv4Addr;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use rackboot_netboot::event::{Event, Interruption, Protocol};
 use rackboot_netboot::http::{self, Entity, Request};
-use socket2::{SockRef, Socket};
+use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::content::{Body, Download};
 use super::listeners::accept;
@@ -20,7 +21,23 @@ use crate::serve::Shared;
 /// How long a client may take over a request, or leave what we sent unread.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The most that one connection sends before the others get a turn.
-const TURN: u64 = 2 << 20;
+const TURN: u64 = 16 << 20;
+/// A long download costs a third less with this much queued. The kernel doubles the number.
+const DEEP_QUEUE: usize = 4 << 20;
+
+/// The queue only refers to the page cache, but counts toward the kernel's budget for TCP, which is about a
+/// sixteenth of memory. So only some connections get one, and the others are tuned by the kernel.
+static DEEP_QUEUES: LazyLock<Semaphore> = LazyLock::new(|| {
+    let granted = Socket::new(Domain::IPV4, Type::STREAM, None)
+        .and_then(|trial| trial.set_send_buffer_size(DEEP_QUEUE).and_then(|()| trial.send_buffer_size()));
+    let memory = nix::sys::sysinfo::sysinfo().map_or(0, |host| host.ram_total() as usize);
+    // Where `net.core.wmem_max` would cut it short, asking would do harm.
+    Semaphore::new(if granted.is_ok_and(|size| size >= 2 * DEEP_QUEUE) {
+        memory / 32 / (2 * DEEP_QUEUE)
+    } else {
+        0
+    })
+});
 
 pub(super) async fn serve(shared: Arc<Shared>, socket: Socket) -> io::Result<()> {
     // Connections inherit this. It spares a slow client, and drops one that has stalled or vanished.
@@ -29,7 +46,8 @@ pub(super) async fn serve(shared: Arc<Shared>, socket: Socket) -> io::Result<()>
     loop {
         let (stream, client) = accept(&listener, &shared.http_connections).await;
         let Some(slot) = shared.admit(&shared.http_connections, client, Protocol::Http) else { continue };
-        let mut connection = Connection { shared: shared.clone(), stream, client, received: Vec::new() };
+        let mut connection =
+            Connection { shared: shared.clone(), stream, client, received: Vec::new(), deep_queue: None };
         tokio::spawn(async move {
             while let Ok(Some(request)) = tokio::time::timeout(PATIENCE, connection.next_request()).await {
                 if connection.respond(&request).await.is_none() || !request.keep_alive {
@@ -46,6 +64,7 @@ struct Connection {
     stream: TcpStream,
     client: Ipv4Addr,
     received: Vec<u8>,
+    deep_queue: Option<SemaphorePermit<'static>>,
 }
 
 impl Connection {
@@ -101,6 +120,12 @@ impl Connection {
         };
         let (first, length) = (part.start, part.end - part.start);
         download.started(length);
+        if length > DEEP_QUEUE as u64 && self.deep_queue.is_none() {
+            let deepen = |_: &SemaphorePermit<'_>| {
+                SockRef::from(&self.stream).set_send_buffer_size(DEEP_QUEUE).is_ok()
+            };
+            self.deep_queue = DEEP_QUEUES.try_acquire().ok().filter(deepen);
+        }
         // The head goes at once, even if the body must wait for its check: GRUB gives up on late headers.
         let mut outcome = write(&self.stream, &head, length > 0 && opened.is_ready()).await;
         drop(head);
@@ -111,9 +136,8 @@ impl Connection {
         if outcome.is_ok() {
             outcome = match &opened.body {
                 Body::File(file) => send_file(&self.stream, file, &mut part).await,
-                Body::Text(text) => {
-                    let sent =
-                        write(&self.stream, &text.as_bytes()[first as usize..part.end as usize], false).await;
+                Body::Memory(bytes) => {
+                    let sent = write(&self.stream, &bytes[first as usize..part.end as usize], false).await;
                     sent.map(|()| part.start = part.end)
                 }
             };
@@ -144,13 +168,14 @@ async fn send_file(stream: &TcpStream, file: &File, part: &mut Range<u64>) -> io
     while !part.is_empty() {
         let (mut offset, wanted) = (part.start as libc::off_t, (part.end - part.start).min(TURN) as usize);
         let send = || Ok(nix::sys::sendfile::sendfile(stream, file, Some(&mut offset), wanted)?);
-        match stream.async_io(Interest::WRITABLE, send).await? {
+        let sent = stream.async_io(Interest::WRITABLE, send).await?;
+        part.start += sent as u64;
+        match sent {
             // The file has shrunk under us.
             0 => return Err(ErrorKind::UnexpectedEof.into()),
-            sent => part.start += sent as u64,
-        }
-        if !part.is_empty() {
-            tokio::task::yield_now().await;
+            // A short write has filled the queue. Yielding then would only turn sleep into many small writes.
+            _ if sent as u64 == TURN => tokio::task::yield_now().await,
+            _ => {}
         }
     }
     Ok(())

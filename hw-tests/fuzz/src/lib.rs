@@ -90,7 +90,13 @@ fn run_dhcp(input: &[u8]) -> bool {
 
 fn dhcp_seeds() -> Vec<Vec<u8>> {
     let (pool, guest) = (ip("192.0.2.201"), stranger(1));
-    let arp = [&[0xff; 6][..], &[2, 0, 0, 0, 1, 7, 8, 6, 0, 1, 8, 0, 6, 4, 0, 2, 2, 0, 0, 0, 1, 7], &pool.octets(), &[0; 10]].concat();
+    let arp = [
+        &[0xff; 6][..],
+        &[2, 0, 0, 0, 1, 7, 8, 6, 0, 1, 8, 0, 6, 4, 0, 2, 2, 0, 0, 0, 1, 7],
+        &pool.octets(),
+        &[0; 10],
+    ]
+    .concat();
     let conversation = [
         Packet::discover(guest).option(50, pool.octets()),
         Packet::select(guest, pool).option(12, "guest"),
@@ -99,9 +105,23 @@ fn dhcp_seeds() -> Vec<Vec<u8>> {
         Packet::new(MessageType::Decline, guest).option(50, pool.octets()),
     ];
     vec![
-        Packet::discover(N1).pxe(7).option(55, [1, 3, 6]).option(57, [5, 192]).option(97, [0; 17]).option(52, [3]).bytes(),
-        Packet::select(N1, N1_IP).pxe(0).option(77, "iPXE").option(175, [19, 1, 1, 24, 1, 1]).option(61, [1; 7]).bytes(),
-        Packet::discover(FAR).relayed(RELAY, 67).option(82, [5, 4, 198, 51, 100, 0, 19, 0, 11, 4, 198, 51, 100, 1]).bytes(),
+        Packet::discover(N1)
+            .pxe(7)
+            .option(55, [1, 3, 6])
+            .option(57, [5, 192])
+            .option(97, [0; 17])
+            .option(52, [3])
+            .bytes(),
+        Packet::select(N1, N1_IP)
+            .pxe(0)
+            .option(77, "iPXE")
+            .option(175, [19, 1, 1, 24, 1, 1])
+            .option(61, [1; 7])
+            .bytes(),
+        Packet::discover(FAR)
+            .relayed(RELAY, 67)
+            .option(82, [5, 4, 198, 51, 100, 0, 19, 0, 11, 4, 198, 51, 100, 1])
+            .bytes(),
         conversation.map(|packet| packet.bytes()).join(NEXT),
         [arp, Packet::discover(guest).bytes()].join(NEXT),
     ]
@@ -127,9 +147,11 @@ fn run_dns(input: &[u8]) -> bool {
 }
 
 fn dns_seeds() -> Vec<Vec<u8>> {
-    let in_domain = ["n1", "laptop", "dhcp-192-0-2-200", "out", "loop", "_a._b"].map(|name| format!("{name}.cluster.internal."));
+    let in_domain = ["n1", "laptop", "dhcp-192-0-2-200", "out", "loop", "_a._b"]
+        .map(|name| format!("{name}.cluster.internal."));
     let ipv6 = format!("1.1.1.{}8.b.d.0.1.0.0.2.ip6.arpa.", "0.".repeat(21));
-    let names = in_domain.iter().map(String::as_str).chain(["200.2.0.192.in-addr.arpa.", &ipv6, "n1.", "a.example."]);
+    let names =
+        in_domain.iter().map(String::as_str).chain(["200.2.0.192.in-addr.arpa.", &ipv6, "n1.", "a.example."]);
     let query = |(name, kind)| {
         let mut query = dns_query(name, kind);
         query.edns = (kind == RecordType::A).then(Edns::new);
@@ -143,7 +165,9 @@ fn run_upstream(input: &[u8]) -> bool {
     let (rack, mut forwarder) = (fresh_rack(), Forwarder::default());
     let query = dns_query("out.cluster.internal.", RecordType::A).to_vec().expect("a query encodes");
     let mut ask = |now: Duration| {
-        let (Answer::Forward(query), _) = rack.ask_dns(N1_IP, Transport::Udp, &query) else { panic!("the name is not ours") };
+        let (Answer::Forward(query), _) = rack.ask_dns(N1_IP, Transport::Udp, &query) else {
+            panic!("the name is not ours")
+        };
         let step = forwarder.ask((), query, now);
         let fetched = step.fetch.map(|(question, _)| {
             question.is_answered_by(&question.to_query(7), input);
@@ -168,7 +192,11 @@ fn upstream_seeds() -> Vec<Vec<u8>> {
 fn check_stays_inside(path: &Path) {
     assert!(!path.printable().contains(char::is_control));
     if let Ok(Content::File(name)) = boot::lookup(&fresh_rack().tables, N1_IP, path) {
-        assert!(!name.starts_with(b"/") && !name.contains(&0) && name.split(|&byte| byte == b'/').all(|part| part != b".."));
+        assert!(
+            !name.starts_with(b"/")
+                && !name.contains(&0)
+                && name.split(|&byte| byte == b'/').all(|part| part != b"..")
+        );
     }
 }
 
@@ -177,13 +205,21 @@ fn run_tftp(input: &[u8]) -> bool {
     let packets = packets(input);
     let Ok(request) = tftp::ReadRequest::parse(packets[0]) else { return false };
     check_stays_inside(&request.path);
-    let (size, limits) = (input.len() as u64 * 64, tftp::Limits { path_mtu: 1500, max_block_size: 9000, rollover: input[1] & 1 });
+    let (size, limits) = (
+        input.len() as u64 * 64,
+        tftp::Limits { path_mtu: 1500, max_block_size: 9000, rollover: input[1] & 1 },
+    );
     let (mut transfer, mut step) = tftp::Transfer::start(&request, size, limits, Duration::ZERO);
     for packet in &packets[1..] {
         match step {
             tftp::Step::SendBlocks(blocks) => {
                 let (bytes, count) = (transfer.bytes_of(&blocks), blocks.end - blocks.start);
-                assert!(bytes.start <= bytes.end && bytes.end <= size && (1..=32).contains(&count) && transfer.block_size() <= 1468);
+                assert!(
+                    bytes.start <= bytes.end
+                        && bytes.end <= size
+                        && (1..=32).contains(&count)
+                        && transfer.block_size() <= 1468
+                );
             }
             tftp::Step::SendOptions(_) | tftp::Step::Wait => {}
             _ => break,
@@ -198,8 +234,13 @@ fn run_tftp(input: &[u8]) -> bool {
 
 fn tftp_seeds() -> Vec<Vec<u8>> {
     let request = b"\0\x01files/a/b\0octet\0blksize\x001468\0windowsize\x004\0tsize\x000\0timeout\x003\0";
-    let conversation: [&[u8]; 6] = [request, b"\0\x04\0\0", b"\0\x04\0\x02", b"", b"\0\x04\0\x05", b"\0\x05\0\x08x\0"];
-    vec![conversation.join(NEXT), b"\0\x01profiles/p/1/initrd0\0octet\0".into(), b"\0\x01boot.ipxe\xff\0octet".into()]
+    let conversation: [&[u8]; 6] =
+        [request, b"\0\x04\0\0", b"\0\x04\0\x02", b"", b"\0\x04\0\x05", b"\0\x05\0\x08x\0"];
+    vec![
+        conversation.join(NEXT),
+        b"\0\x01profiles/p/1/initrd0\0octet\0".into(),
+        b"\0\x01boot.ipxe\xff\0octet".into(),
+    ]
 }
 
 fn run_http(input: &[u8]) -> bool {
@@ -242,7 +283,8 @@ mod tests {
                     }
                 }
                 let outcome = std::panic::catch_unwind(|| (target.run)(&input));
-                parsed += u32::from(outcome.unwrap_or_else(|_| panic!("{} fails on {input:02x?}", target.name)));
+                parsed +=
+                    u32::from(outcome.unwrap_or_else(|_| panic!("{} fails on {input:02x?}", target.name)));
             }
             assert!(parsed > 1000, "only {parsed} inputs got past the {} parser", target.name);
         }

@@ -98,10 +98,6 @@ impl Transfer {
         self.deadline
     }
 
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
     pub fn block_size(&self) -> usize {
         self.block_size as usize
     }
