@@ -66,16 +66,15 @@ impl<'a, B: Backend> Viewer<'a, B> {
     }
 
     pub fn node(&self, node: NodeRef<'_>, last_event: Option<TimelineEntry>) -> NodeView {
-        let spec = node.to_node();
-        let first = spec.interfaces.first();
+        let unpacked = node.to_node();
+        let first = unpacked.interfaces.first();
         NodeView {
             id: node.id(),
-            name: node.to_name(),
             mac: first.and_then(|interface| interface.mac),
             ip: first.and_then(|interface| interface.ip),
             next_boot: self.next_boot(node),
             last_event,
-            spec,
+            node: unpacked,
         }
     }
 }

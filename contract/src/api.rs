@@ -20,14 +20,14 @@ pub struct Failure {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NodeView {
     pub id: NodeId,
-    pub name: Name,
+    /// The fields that `rackboot export` writes.
+    #[serde(flatten)]
+    pub node: Node,
     /// Of the first interface.
     pub mac: Option<Mac>,
     pub ip: Option<Ipv4Addr>,
     pub next_boot: NextBoot,
     pub last_event: Option<TimelineEntry>,
-    /// The node as `rackboot export` writes it.
-    pub spec: Node,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

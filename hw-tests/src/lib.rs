@@ -6,6 +6,7 @@
 mod daemon;
 pub mod guest;
 mod host;
+pub mod measure;
 mod process;
 
 use std::path::PathBuf;

@@ -47,6 +47,12 @@ fn eighty_nodes_go_from_a_spreadsheet_to_bootable() {
     assert_says(&rack.daemon.cli("status"), &["80 of 80 nodes can boot from local files"]);
     assert_eq!(names(&rack.daemon.json("node list n[9-11],n41,rack=r1")), ["n9", "n10", "n11"]);
 
+    let listed = &rack.daemon.json("node list n80")[0];
+    assert_eq!(
+        [&listed["ip"], &listed["labels"]["rack"], &listed["next_boot"]["profile"]],
+        ["192.0.2.90", "r2", "linux"]
+    );
+
     rack.daemon.cli("profile add rescue --kernel vmlinuz --cmdline single");
     assert_says(
         &rack.daemon.cli("node set rack=r2 --profile rescue"),

@@ -17,6 +17,7 @@ fn used_rack(signal: Signal) -> (Rack, Vec<u8>) {
     let kernel = rack.add_profile();
     rack.write("files/note", "hello");
     rack.lease(stranger(1));
+    rack.wait_for_history();
     rack.daemon.stop(signal);
     (rack, kernel)
 }
@@ -35,8 +36,10 @@ fn with_damaged(name: &str, check: impl Fn(&mut Rack, &[u8])) {
         |bytes| bytes[..64].fill(0xff),
         |bytes| bytes.iter_mut().skip(4096 + 9).step_by(4096).for_each(|byte| *byte ^= 0x55),
     ];
-    for damage in damages {
-        let (mut rack, kernel) = used_rack(Signal::SIGTERM);
+    for (damage, signal) in
+        damages.into_iter().flat_map(|damage| [(damage, Signal::SIGTERM), (damage, Signal::SIGKILL)])
+    {
+        let (mut rack, kernel) = used_rack(signal);
         let path = rack.daemon.path(&format!("state/{name}"));
         let mut bytes = std::fs::read(&path).unwrap();
         damage(&mut bytes);
@@ -201,6 +204,21 @@ fn a_full_disk_stops_edits_and_leases_until_there_is_room_and_nodes_boot_through
     rack.lease(stranger(1));
     rack.daemon.cli("node import many.csv");
     assert_eq!(rack.failing("IntentStored"), None);
+}
+
+#[test]
+fn after_a_crash_nodes_boot_from_a_disk_that_has_become_read_only() {
+    let (mut rack, kernel) = used_rack(Signal::SIGKILL);
+    let mount = format!("mount --bind -o ro {0} {0} && exec \"$@\"", rack.daemon.path("state").display());
+    rack.daemon
+        .launch_with(&mut rack.daemon.serve_command(&["unshare", "--mount", "sh", "-c", &mount, "sh"]));
+    rack.assert_n1_boots(&kernel);
+    assert_eq!(rack.dig("+short dhcp-192-0-2-100.cluster.internal"), "192.0.2.100");
+    assert!(rack.daemon.refusal("node set n1 --label a=b").contains("Read-only file system"));
+    assert!(
+        rack.daemon.cli("why 02:00:00:00:01:01").contains("acknowledged 192.0.2.100"),
+        "timelines outlive a crash"
+    );
 }
 
 #[test]

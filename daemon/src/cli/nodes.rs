@@ -188,17 +188,17 @@ fn pairs(map: &BTreeMap<Key, String>) -> String {
 
 fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
     let now = rackboot_admin::unix_ms();
-    let rows = nodes.into_iter().map(|node| {
-        let last = node.last_event.map(|last| {
-            format!("{} {}, {} ago", last.protocol, last.kind, span(now.saturating_sub(last.unix_ms) / 1000))
-        });
+    let rows = nodes.into_iter().map(|NodeView { node, mac, ip, next_boot, last_event, .. }| {
+        let ago = |unix_ms| span(now.saturating_sub(unix_ms) / 1000);
+        let last =
+            last_event.map(|last| format!("{} {}, {} ago", last.protocol, last.kind, ago(last.unix_ms)));
         [
             node.name.to_string(),
-            or_dash(node.mac),
-            or_dash(node.ip),
-            or_dash(node.next_boot.profile),
+            or_dash(mac),
+            or_dash(ip),
+            or_dash(next_boot.profile),
             or_dash(last),
-            pairs(&node.spec.labels),
+            pairs(&node.labels),
         ]
     });
     table(
@@ -208,7 +208,7 @@ fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
 }
 
 fn describe(view: NodeView, out: &mut String) -> Result<()> {
-    let node = &view.spec;
+    let node = &view.node;
     let words =
         |parts: &[Option<String>]| Some(parts.iter().flatten().cloned().collect::<Vec<_>>().join("  "));
     fn text(value: Option<impl ToString>) -> Option<String> {

@@ -25,10 +25,10 @@ pub fn line_of(entry: &TimelineEntry) -> [String; 3] {
 
 pub fn describe(timeline: Timeline, out: &mut String) -> Result<()> {
     match &timeline.node {
-        Some(node) => {
+        Some(view) => {
             let identity =
-                ("node", Some(format!("{}  {}  {}", node.name, or_dash(node.mac), or_dash(node.ip))));
-            fields([identity].into_iter().chain(next_boot_fields(&node.next_boot)), out)?;
+                ("node", Some(format!("{}  {}  {}", view.node.name, or_dash(view.mac), or_dash(view.ip))));
+            fields([identity].into_iter().chain(next_boot_fields(&view.next_boot)), out)?;
         }
         None => out.push_str("No node has this address.\n"),
     }

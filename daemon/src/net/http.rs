@@ -135,6 +135,11 @@ impl Connection {
         }
         if outcome.is_ok() {
             outcome = match &opened.body {
+                Body::File(file) if self.deep_queue.is_some() => {
+                    // Corked, a write that fills the queue does not end in a part-filled segment.
+                    let cork = |is_on| SockRef::from(&self.stream).set_tcp_cork(is_on);
+                    cork(true).and(send_file(&self.stream, file, &mut part).await).and(cork(false))
+                }
                 Body::File(file) => send_file(&self.stream, file, &mut part).await,
                 Body::Memory(bytes) => {
                     let sent = write(&self.stream, &bytes[first as usize..part.end as usize], false).await;

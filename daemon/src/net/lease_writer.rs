@@ -75,22 +75,13 @@ impl Grants {
 
 pub fn run(shared: &Shared, mut file: LeaseFile, jobs: &Receiver<Job>) {
     let (mut is_failing, mut is_stopping, mut clock_stored) = (false, false, shared.clock.now());
+    let has_live_leases_at =
+        |time| shared.dhcp.lock().leases().records().iter().any(|lease| lease.is_live(time));
     while !is_stopping {
         let first = match jobs.recv_timeout(if is_failing { RETRY_INTERVAL } else { CLOCK_INTERVAL }) {
             Ok(job) => Some(job),
             Err(RecvTimeoutError::Disconnected) => Some(Job::Stop),
-            Err(RecvTimeoutError::Timeout)
-                if is_failing
-                    || shared
-                        .dhcp
-                        .lock()
-                        .leases()
-                        .records()
-                        .iter()
-                        .any(|lease| lease.is_live(clock_stored)) =>
-            {
-                None
-            }
+            Err(RecvTimeoutError::Timeout) if is_failing || has_live_leases_at(clock_stored) => None,
             Err(RecvTimeoutError::Timeout) => continue,
         };
         std::thread::sleep(LINGER);

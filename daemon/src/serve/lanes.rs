@@ -44,12 +44,9 @@ fn lane(name: &str) -> io::Result<Handle> {
 impl Lanes {
     /// Call it on the main thread's runtime.
     pub fn start() -> io::Result<Self> {
-        Ok(Self {
-            control: Handle::current(),
-            answers: lane("answers")?,
-            tftp: lane("tftp")?,
-            http: lane("http")?,
-        })
+        let answers = lane("answers")?;
+        answers.spawn(async { process::take_precedence() });
+        Ok(Self { control: Handle::current(), answers, tftp: lane("tftp")?, http: lane("http")? })
     }
 
     /// Tells systemd that we live, for as long as the control and answer lanes both turn. The others may be

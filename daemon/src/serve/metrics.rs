@@ -3,22 +3,42 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use rackboot_netboot::event::Lookup;
+use tokio::task::JoinSet;
 
 use super::{Shared, status};
 
+const MAX_SCRAPES: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Anyone who reaches the port can connect, so connections are few, short, and good for one request.
 pub async fn serve(shared: Arc<Shared>, listener: std::net::TcpListener) -> io::Result<()> {
-    let routes = axum::Router::new().route("/metrics", get(scrape)).with_state(shared);
-    axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await
+    let service =
+        TowerToHyperService::new(axum::Router::new().route("/metrics", get(scrape)).with_state(shared));
+    let (mut listener, mut scrapes) = (tokio::net::TcpListener::from_std(listener)?, JoinSet::new());
+    loop {
+        if scrapes.len() == MAX_SCRAPES {
+            scrapes.join_next().await;
+        }
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let connection =
+            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service.clone());
+        scrapes.spawn(tokio::time::timeout(PATIENCE, connection));
+    }
 }
 
 pub async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {

@@ -58,6 +58,14 @@ pub fn return_free_memory() {
     }
 }
 
+/// Lets the calling thread go first when the processor is short, if the process may: as root, or under the unit.
+///
+/// Lowering the downloads instead would let any busy program on the host starve them.
+pub fn take_precedence() {
+    // SAFETY: it has no preconditions. On Linux it affects the calling thread alone.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -15) };
+}
+
 /// Does nothing unless systemd started us.
 pub fn notify(states: &[NotifyState<'_>]) {
     if let Err(error) = sd_notify::notify(states) {

@@ -1,33 +1,46 @@
 //! One redb file, opened when it is needed and again after a failure.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use redb::{Builder, ReadTransaction, ReadableDatabase, TableDefinition, WriteTransaction};
 
+use super::overlay::Overlay;
+
 /// The kernel caches the file anyway.
 const CACHE_BYTES: usize = 128 * 1024;
 
-type Opener = Box<dyn FnMut(&Builder) -> Result<redb::Database> + Send>;
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    /// Nothing reaches the file.
+    Read,
+    Write,
+}
+
+type Opener = Box<dyn FnMut(&Builder, Access) -> Result<redb::Database> + Send>;
 
 pub struct Database {
     name: String,
     opener: Opener,
+    /// Only once it has been written.
     open: Option<redb::Database>,
 }
 
 impl Database {
     pub fn at(path: PathBuf) -> Self {
-        Self::new(
-            path.display().to_string(),
-            Box::new(move |builder| {
-                // Made apart from opening, so that a file cut to nothing counts as damaged and not as new.
-                if !path.try_exists()? {
-                    super::create_whole(&path, |draft| Ok(builder.create(draft.path())?.close()?))?;
-                }
-                Ok(builder.open(&path)?)
-            }),
-        )
+        let name = path.display().to_string();
+        let opener = move |builder: &Builder, access| {
+            // Made apart from opening, so that a file cut to nothing counts as damaged and not as new.
+            if !path.try_exists()? {
+                super::create_whole(&path, |draft| Ok(builder.create(draft.path())?.close()?))?;
+            }
+            Ok(match access {
+                Access::Read => builder.create_with_backend(Overlay::new(File::open(&path)?)?)?,
+                Access::Write => builder.open(&path)?,
+            })
+        };
+        Self::new(name, Box::new(opener))
     }
 
     pub(super) fn new(name: String, opener: Opener) -> Self {
@@ -35,20 +48,22 @@ impl Database {
     }
 
     /// redb refuses all work after an I/O error, so any failure closes the file.
-    fn with_open<T>(&mut self, work: impl FnOnce(&redb::Database) -> Result<T>) -> Result<T> {
+    fn with_open<T>(&mut self, access: Access, work: impl FnOnce(&redb::Database) -> Result<T>) -> Result<T> {
+        let is_kept = access == Access::Write || self.open.is_some();
         let database = match self.open.take() {
             Some(database) => database,
-            None => {
-                (self.opener)(Builder::new().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true))?
-            }
+            None => (self.opener)(
+                Builder::new().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true),
+                access,
+            )?,
         };
         let value = work(&database)?;
-        self.open = Some(database);
+        self.open = is_kept.then_some(database);
         Ok(value)
     }
 
     pub fn read<T>(&mut self, work: impl FnOnce(&ReadTransaction) -> Result<T>) -> Result<T> {
-        self.with_open(|database| work(&database.begin_read()?))
+        self.with_open(Access::Read, |database| work(&database.begin_read()?))
             .with_context(|| format!("cannot read {}", self.name))
     }
 
@@ -56,11 +71,13 @@ impl Database {
     pub fn write<T>(&mut self, work: impl FnOnce(&mut WriteTransaction) -> Result<T>) -> Result<T> {
         let transact = |database: &redb::Database| {
             let mut transaction = database.begin_write()?;
+            // With one phase, damage to the newest commit would look like a crash, and silently undo it.
+            transaction.set_two_phase_commit(true);
             let value = work(&mut transaction)?;
             transaction.commit()?;
             Ok(value)
         };
-        self.with_open(transact).with_context(|| format!("cannot write {}", self.name))
+        self.with_open(Access::Write, transact).with_context(|| format!("cannot write {}", self.name))
     }
 
     /// Leaves the file marked as cleanly closed.

@@ -67,8 +67,6 @@ impl IntentFile {
 
     pub fn commit(&mut self, changes: &Changes) -> Result<()> {
         self.database.write(|transaction| {
-            // With one phase, damage to the newest commit would look like a crash, and silently undo the edit.
-            transaction.set_two_phase_commit(true);
             let (mut nodes, mut profiles) =
                 (transaction.open_table(NODES)?, transaction.open_table(PROFILES)?);
             let mut bytes = Vec::new();

@@ -6,6 +6,7 @@
 mod database;
 mod intent;
 mod leases;
+mod overlay;
 #[cfg(test)]
 mod tests;
 

@@ -14,6 +14,7 @@ use rackboot_netboot::event::Subject;
 use redb::{BackendError, StorageBackend};
 use serde_json::{Value, json};
 
+use super::database::Access;
 use super::*;
 use crate::history::History;
 
@@ -40,10 +41,15 @@ impl Disk {
 
     fn database(&self) -> Database {
         let disk = self.clone();
-        Database::new(
-            "the test disk".into(),
-            Box::new(move |builder| Ok(builder.create_with_backend(disk.clone())?)),
-        )
+        let opener = move |builder: &redb::Builder, access| match access {
+            Access::Write => Ok(builder.create_with_backend(disk.clone())?),
+            Access::Read => {
+                let mut file = tempfile::tempfile()?;
+                file.write_all(&disk.0.lock().cached)?;
+                Ok(builder.create_with_backend(overlay::Overlay::new(file)?)?)
+            }
+        };
+        Database::new("the test disk".into(), Box::new(opener))
     }
 
     fn cut_power_after(&self, operations: usize) {

@@ -102,7 +102,7 @@ fn main() {
         std::process::exit(2);
     }
     clean_up_when_interrupted();
-    meter::move_to_load_core();
+    rackboot_lab::measure::move_to_load_core();
     let root = site::write_boot_files();
     let (rounds, time) = (0..options.rounds.get(), options.seconds.map(Duration::from_secs));
 

@@ -1,33 +1,12 @@
 //! What a server costs. A cgroup counts its CPU time exactly, with every thread and every child that has ended.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use rackboot_lab::measure::{CORES, field};
 use rackboot_lab::wait_until;
-
-pub struct Cores {
-    pub server: usize,
-    pub load: usize,
-}
-
-/// The first and the last core that the benchmark was allowed when it started.
-pub static CORES: LazyLock<Cores> = LazyLock::new(|| {
-    let allowed = sched_getaffinity(Pid::from_raw(0)).expect("the affinity reads");
-    let mut cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true));
-    let (server, load) = cores.next().zip(cores.next_back()).expect("the benchmark needs two cores");
-    Cores { server, load }
-});
-
-/// Threads and commands started later inherit this.
-pub fn move_to_load_core() {
-    let mut cores = CpuSet::new();
-    cores.set(CORES.load).expect("a valid core");
-    sched_setaffinity(Pid::from_raw(0), &cores).expect("the affinity changes");
-}
 
 /// A cgroup without controllers, below the benchmark's own. Its processes end with it.
 pub struct Meter {
@@ -99,10 +78,4 @@ impl Drop for Meter {
             std::fs::remove_dir(&self.cgroup).is_ok()
         });
     }
-}
-
-/// The number that follows `key` at the start of a line.
-pub fn field<T: std::str::FromStr>(text: &str, key: &str) -> Option<T> {
-    let rest = text.lines().find_map(|line| line.trim_start().strip_prefix(key))?;
-    rest.split_whitespace().next()?.parse().ok()
 }

@@ -7,9 +7,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rackboot_lab::measure::{CORES, field};
 use rackboot_lab::stdout_of;
 
-use crate::meter::{CORES, field};
 use crate::site::{INTERFACE, Link};
 
 /// The kernel thread that receives on the server's end of a link, for as long as this lives.

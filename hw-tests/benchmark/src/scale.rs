@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rackboot_lab::Process;
+use rackboot_lab::measure::CORES;
 
 use crate::load::dhcp::await_offer;
-use crate::meter::CORES;
 use crate::servers::rackboot::{self, cli};
 use crate::servers::{Kind, Server};
 use crate::site::Node;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rackboot_lab::Process;
+use rackboot_lab::measure::field;
 
 pub struct Usage {
     folder: String,
@@ -18,11 +19,11 @@ impl Usage {
     }
 
     pub fn anonymous_kib(&self) -> usize {
-        number_after(&self.read("smaps_rollup"), "Anonymous:", 1)
+        field(&self.read("smaps_rollup"), "Anonymous:").expect("the kernel reports it")
     }
 
     pub fn pss_kib(&self) -> usize {
-        number_after(&self.read("smaps_rollup"), "Pss:", 1)
+        field(&self.read("smaps_rollup"), "Pss:").expect("the kernel reports it")
     }
 
     pub fn cpu_time(&self) -> Duration {

@@ -112,6 +112,15 @@ impl Rack {
         });
     }
 
+    /// Waits until all events so far are on disk. Once a later flush shows in the file, the earlier is committed.
+    pub fn wait_for_history(&self) {
+        for marker in ["first-marker", "second-marker"] {
+            self.curl(&format!("http://192.0.2.1/{marker}"));
+            let history = || std::fs::read(self.daemon.path("state/history.redb")).unwrap_or_default();
+            wait_until("the history is written", || String::from_utf8_lossy(&history()).contains(marker));
+        }
+    }
+
     /// The message of a condition that needs attention.
     pub fn failing(&self, condition: &str) -> Option<String> {
         let status = self.daemon.json("status");

@@ -3,11 +3,11 @@
 use std::net::{SocketAddrV4, UdpSocket};
 use std::time::Duration;
 
+use rackboot_lab::measure::field;
 use rackboot_lab::{Host, stdout_of};
 
 use super::exchange::{self, Protocol};
 use super::{Limit, Outcome};
-use crate::meter::field;
 use crate::site::{DOMAIN, NODE_SUBNET, Node, SERVER, node_lines, scratch_folder};
 
 pub const HEADER: usize = 12;

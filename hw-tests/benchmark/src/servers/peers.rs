@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use rackboot_lab::lab_file;
+use rackboot_lab::measure::field;
 use serde_json::{Value, json};
 
-use crate::meter::field;
 use crate::site::{
     DOMAIN, INTERFACE, KNOWN_NODES, LOADER, NODE_SUBNET, Node, POOL_FIRST, POOL_LAST, POOL_SUBNET, SERVER,
     Subnet, node_lines,

@@ -7,10 +7,10 @@ use std::iter::repeat_n;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{Pid, gettid};
+use nix::unistd::gettid;
 use rackboot_fleet::{BootFiles, Conditions, Fleet, Machine, Role, Site, Usage, time_dhcp, time_dns};
+use rackboot_lab::measure::{CORES, move_to_load_core};
 
 use downloads::Downloads;
 use servers::{Kind, Server};
@@ -52,7 +52,8 @@ fn main() {
     let options = Options::parse();
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).expect("the limit on open files");
     setrlimit(Resource::RLIMIT_NOFILE, most, most).expect("the limit rises, for the servers too");
-    let run = Run { server_core: take_load_core(), options };
+    move_to_load_core();
+    let run = Run { options };
     for table in &run.options.tables {
         match table {
             Table::Boot => run.boot_table(),
@@ -61,25 +62,14 @@ fn main() {
     }
 }
 
-/// Pins this process to its last core, and returns its first for the server.
-fn take_load_core() -> usize {
-    let allowed = sched_getaffinity(Pid::from_raw(0)).expect("the allowed cores");
-    let cores: Vec<_> = (0..CpuSet::count()).filter(|core| allowed.is_set(*core) == Ok(true)).collect();
-    let [server, .., load] = cores[..] else { panic!("the measurements need two cores") };
-    let mut only_load = CpuSet::new();
-    only_load.set(load).and_then(|()| sched_setaffinity(Pid::from_raw(0), &only_load)).expect("pinning");
-    server
-}
-
 struct Run {
     options: Options,
-    server_core: usize,
 }
 
 impl Run {
     fn start(&self, kind: Kind, files: BootFiles, has_loss: bool) -> (Site, Server, Memory) {
         let site = Site::new(Machine::numbered(repeat_n(Role::Boots, self.options.nodes.into())), files);
-        let server = Server::start(kind, &site, self.server_core, has_loss);
+        let server = Server::start(kind, &site, CORES.server, has_loss);
         let resting = Memory::settled(&server);
         (site, server, Memory { resting, peak: resting })
     }
