@@ -12,7 +12,6 @@ use rackboot_netboot::http::{self, Entity, Request};
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::content::{Body, Download};
 use super::listeners::accept;
@@ -22,21 +21,22 @@ use crate::serve::Shared;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The most that one connection sends before the others get a turn.
 const TURN: u64 = 16 << 20;
-/// A long download costs a third less with this much queued. The kernel doubles the number.
+/// A long download costs a fifth less with this much queued. The kernel doubles the number.
 const DEEP_QUEUE: usize = 4 << 20;
 
-/// The queue only refers to the page cache, but counts toward the kernel's budget for TCP, which is about a
-/// sixteenth of memory. So only some connections get one, and the others are tuned by the kernel.
-static DEEP_QUEUES: LazyLock<Semaphore> = LazyLock::new(|| {
+/// A download gets a deep queue only while at most this many connections are open. The queue just refers to the
+/// page cache, but counts toward the kernel's budget for TCP, which is about a sixteenth of memory. And in a storm,
+/// its bursts would stand in front of DHCP and DNS packets.
+static FEW_CONNECTIONS: LazyLock<usize> = LazyLock::new(|| {
     let granted = Socket::new(Domain::IPV4, Type::STREAM, None)
         .and_then(|trial| trial.set_send_buffer_size(DEEP_QUEUE).and_then(|()| trial.send_buffer_size()));
     let memory = nix::sys::sysinfo::sysinfo().map_or(0, |host| host.ram_total() as usize);
-    // Where `net.core.wmem_max` would cut it short, asking would do harm.
-    Semaphore::new(if granted.is_ok_and(|size| size >= 2 * DEEP_QUEUE) {
-        memory / 32 / (2 * DEEP_QUEUE)
+    // Where `net.core.wmem_max` would cut it short, the kernel's own tuning does better.
+    if granted.is_ok_and(|size| size >= 2 * DEEP_QUEUE) {
+        (memory / 32 / (2 * DEEP_QUEUE)).min(64)
     } else {
         0
-    })
+    }
 });
 
 pub(super) async fn serve(shared: Arc<Shared>, socket: Socket) -> io::Result<()> {
@@ -46,8 +46,7 @@ pub(super) async fn serve(shared: Arc<Shared>, socket: Socket) -> io::Result<()>
     loop {
         let (stream, client) = accept(&listener, &shared.http_connections).await;
         let Some(slot) = shared.admit(&shared.http_connections, client, Protocol::Http) else { continue };
-        let mut connection =
-            Connection { shared: shared.clone(), stream, client, received: Vec::new(), deep_queue: None };
+        let mut connection = Connection { shared: shared.clone(), stream, client, received: Vec::new() };
         tokio::spawn(async move {
             while let Ok(Some(request)) = tokio::time::timeout(PATIENCE, connection.next_request()).await {
                 if connection.respond(&request).await.is_none() || !request.keep_alive {
@@ -64,7 +63,6 @@ struct Connection {
     stream: TcpStream,
     client: Ipv4Addr,
     received: Vec<u8>,
-    deep_queue: Option<SemaphorePermit<'static>>,
 }
 
 impl Connection {
@@ -120,11 +118,8 @@ impl Connection {
         };
         let (first, length) = (part.start, part.end - part.start);
         download.started(length);
-        if length > DEEP_QUEUE as u64 && self.deep_queue.is_none() {
-            let deepen = |_: &SemaphorePermit<'_>| {
-                SockRef::from(&self.stream).set_send_buffer_size(DEEP_QUEUE).is_ok()
-            };
-            self.deep_queue = DEEP_QUEUES.try_acquire().ok().filter(deepen);
+        if length > DEEP_QUEUE as u64 && self.shared.http_connections.in_use() <= *FEW_CONNECTIONS {
+            let _ = SockRef::from(&self.stream).set_send_buffer_size(DEEP_QUEUE);
         }
         // The head goes at once, even if the body must wait for its check: GRUB gives up on late headers.
         let mut outcome = write(&self.stream, &head, length > 0 && opened.is_ready()).await;
@@ -135,7 +130,7 @@ impl Connection {
         }
         if outcome.is_ok() {
             outcome = match &opened.body {
-                Body::File(file) if self.deep_queue.is_some() => {
+                Body::File(file) if length > DEEP_QUEUE as u64 => {
                     // Corked, a write that fills the queue does not end in a part-filled segment.
                     let cork = |is_on| SockRef::from(&self.stream).set_tcp_cork(is_on);
                     cork(true).and(send_file(&self.stream, file, &mut part).await).and(cork(false))

@@ -257,7 +257,10 @@ fn read_row(
             Column::Ip => address(cell).map(|value| patch.ip = Some(value)).map_err(Some),
             Column::BmcIp => address(cell).map(|value| patch.bmc_ip = Some(value)).map_err(Some),
             Column::Profile => cell.parse().map(|value| patch.profile = Some(value)).map_err(Some),
-            Column::Label(key) => Ok(drop(patch.labels.insert(key.clone(), cell.into()))),
+            Column::Label(key) => {
+                patch.labels.insert(key.clone(), cell.into());
+                Ok(())
+            }
             Column::Unnamed | Column::Secret => Ok(()),
         };
         if let (Err(invalid), Some(heading)) = (read, heading) {
