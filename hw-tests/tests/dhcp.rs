@@ -3,7 +3,7 @@
 mod common;
 
 use std::collections::HashMap;
-use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use common::*;
 use nix::sys::signal::Signal;
@@ -16,8 +16,9 @@ const SETTINGS: &str = "router = '192.0.2.254'\nntp = ['192.0.2.3']\nmtu = 1400\
 fn hook(daemon: &Daemon) -> std::path::PathBuf {
     let path = daemon.path("hook");
     let script = "#!/bin/sh\n[ -z \"$new_ip_address$ip\" ] || ip address replace \"$new_ip_address$ip/24\" dev eth0\nenv\necho \"done $reason$1\"\n";
-    std::fs::write(&path, script).unwrap();
-    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    // Another program writes it, since a file that a child of ours still has open for writing cannot be run.
+    std::fs::write(daemon.path("hook.txt"), script).unwrap();
+    stdout_of(Command::new("install").arg(daemon.path("hook.txt")).arg(&path));
     path
 }
 

@@ -79,8 +79,10 @@ fn a_lost_intent_is_not_taken_for_an_empty_one_and_comes_back_from_an_export() {
     rack.write("state/intent.redb", "rubbish");
     std::fs::remove_file(rack.daemon.path("vmlinuz")).unwrap();
     rack.daemon.launch();
-    std::fs::remove_file(rack.daemon.path("state/intent.redb")).unwrap();
     rack.daemon.stop(Signal::SIGKILL);
+    for name in ["intent", "leases", "history"] {
+        std::fs::remove_file(rack.daemon.path(&format!("state/{name}.redb"))).unwrap();
+    }
     rack.daemon.launch();
     assert!(
         rack.daemon
@@ -193,10 +195,9 @@ fn a_full_disk_stops_edits_and_leases_until_there_is_room_and_nodes_boot_through
         acknowledged += 1;
     }
     assert!(rack.daemon.process().log().contains("pools are closed"));
-    assert_eq!(
-        [&rack.daemon.json("status")["leases"], &rack.daemon.json("status")["nodes"]],
-        [acknowledged, 1]
-    );
+    // The lease whose write failed stays held, in case it did land.
+    let status = rack.daemon.json("status");
+    assert_eq!([&status["leases"], &status["nodes"]], [acknowledged + 1, 1]);
     rack.assert_n1_boots(&kernel);
 
     file.set_len(0).unwrap();
@@ -204,6 +205,21 @@ fn a_full_disk_stops_edits_and_leases_until_there_is_room_and_nodes_boot_through
     rack.lease(stranger(1));
     rack.daemon.cli("node import many.csv");
     assert_eq!(rack.failing("IntentStored"), None);
+}
+
+#[test]
+fn n5_an_ack_waits_for_its_sync_and_a_failed_one_costs_no_earlier_lease() {
+    let (mut rack, _) = used_rack(Signal::SIGKILL);
+    let leases = rack.daemon.path("state/leases.redb");
+    let failing_syncs =
+        ["strace", "-Dfo/dev/null", "-P", leases.to_str().unwrap(), "--inject=fdatasync,fsync:error=EIO"];
+    rack.daemon.launch_with(&mut rack.daemon.serve_command(&failing_syncs));
+    let socket = rack.request(&reply_on(rack.discover(stranger(1))).unwrap());
+    rack.wait_for_event("02:00:00:00:01:01", "leases cannot be stored");
+    socket.set_nonblocking(true).unwrap();
+    assert!(reply_on(socket).is_none(), "an ACK went out");
+    let lease = &rack.daemon.json("lease list")[0];
+    assert_eq!([&lease["ip"], &lease["state"]], ["192.0.2.100", "bound"]);
 }
 
 #[test]
@@ -283,12 +299,15 @@ fn d28_a_node_that_never_takes_its_offer_is_listed_as_quiet() {
 #[test]
 fn one_client_cannot_take_every_connection_or_transfer() {
     let mut rack = Rack::prepare(NETWORK);
-    // With 512 files there are 128 connections and 64 transfers, half of them for one client.
+    // With 512 files there are 128 HTTP and 32 DNS connections and 64 transfers, half of each for one client.
     rack.daemon.launch_with(&mut rack.daemon.serve_command(&["prlimit", "--nofile=512"]));
     rack.add_n1();
     rack.write_random("files/image", 5000);
     let mut streams: Vec<_> = (0..65).map(|_| rack.connect(80)).collect();
     assert_eq!(streams[64].read(&mut [0]).unwrap(), 0, "one too many is closed at once");
+    let mut lookups: Vec<_> = (0..17).map(|_| rack.connect(53)).collect();
+    assert_eq!(lookups[16].read(&mut [0]).unwrap(), 0);
+    assert_eq!(rack.metric(r#"rackboot_events_total{protocol="dns",kind="ignored",reason="busy"}"#), 1);
     let sockets: Vec<_> = (0..40).map(|_| rack.udp(0)).collect();
     for socket in &sockets {
         socket.send_to(b"\0\x01files/image\0octet\0", "192.0.2.1:69").unwrap();
@@ -326,5 +345,6 @@ fn oversized_input_is_refused_and_a_flood_of_warnings_is_cut_short() {
     wait_until("the log says that it stops", || {
         rack.daemon.process().log().contains("further warnings about clients are left out")
     });
+    // Twenty a minute, and the flood may have crossed into a second one.
     assert!(rack.daemon.process().log().matches("the pool has no free address").count() <= 40);
 }

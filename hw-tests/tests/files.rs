@@ -180,7 +180,7 @@ fn h1_h2_h5_curl_gets_heads_ranges_and_one_connection_for_many_files() {
     let urls = "http://192.0.2.1/files/image http://192.0.2.1/files/none http://192.0.2.1/files/image";
     let (connections, bodies) = rack.curl(&format!("-w %{{stderr}}%{{num_connects}} {urls}"));
     assert!(connections == "100" && bodies == [&content, &b"no such file\n"[..], &content].concat());
-    assert_eq!(rack.curl("--upload-file /etc/hostname http://192.0.2.1/files/new").0, "405");
+    assert_eq!(rack.curl("--request PUT http://192.0.2.1/files/new").0, "405");
 }
 
 #[test]

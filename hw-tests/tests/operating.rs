@@ -116,8 +116,8 @@ fn other_interfaces_are_left_to_other_servers() {
 
 #[test]
 fn a_port_in_use_or_a_second_daemon_gets_an_error_that_says_what_to_do() {
-    let mut rack = Rack::prepare(NETWORK);
     for (port, service) in [(67, "DHCP"), (53, "DNS"), (69, "TFTP")] {
+        let rack = Rack::prepare(NETWORK);
         let _taken = rack.server.enter(|| UdpSocket::bind(("0.0.0.0", port))).unwrap();
         let error = start_failure(&rack.daemon, &[]);
         assert!(
@@ -126,9 +126,9 @@ fn a_port_in_use_or_a_second_daemon_gets_an_error_that_says_what_to_do() {
             "{error}"
         );
     }
-    rack.daemon.launch();
+    let rack = Rack::start(NETWORK);
     assert!(start_failure(&rack.daemon, &[]).contains("another rackboot is using"));
-    rack.add_n1();
+    assert_eq!(rack.lease(N1), N1_IP);
 }
 
 #[test]

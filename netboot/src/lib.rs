@@ -11,6 +11,7 @@ pub mod dhcp;
 pub mod dns;
 pub mod event;
 pub mod http;
+pub mod quota;
 pub mod site;
 pub mod tables;
 pub mod tftp;

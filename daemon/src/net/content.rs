@@ -122,8 +122,11 @@ impl Download<'_> {
     /// Must pass before any of the body is sent. The first request for an artifact after a start waits here.
     pub async fn verify(&self, opened: &mut Opened) -> Result<(), Refusal> {
         let Role::Unverified(digest) = opened.role else { return Ok(()) };
-        let shared = self.shared.clone();
+        // Waiting in turn here keeps one large file from taking every worker.
+        let turn = self.shared.verifying.lock().entry(digest).or_default().clone();
+        let (shared, _turn) = (self.shared.clone(), turn.lock().await);
         let verified = tokio::task::spawn_blocking(move || shared.artifacts.verify(digest)).await;
+        self.shared.verifying.lock().remove(&digest);
         let verified = verified.unwrap_or(Err(Fault::Unreadable)).map_err(refusal_for)?;
         (opened.body, opened.role) = (Body::File(verified.file), Role::Plain);
         if verified.size == opened.size { Ok(()) } else { Err(Refusal::Damaged) }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rackboot_netboot::dhcp::Leases;
-use rackboot_netboot::dns::{self, Answer, Client, Forwarded, Forwarder, Question, Transport};
+use rackboot_netboot::dns::{self, Answer, Client, Fetch, Forwarded, Forwarder, Transport};
 use rackboot_netboot::event::{Event, Lookup, Protocol};
 use rackboot_netboot::tables::Tables;
 use socket2::Socket;
@@ -104,13 +104,14 @@ fn deliver((waiter, reply): (Waiter, Vec<u8>)) {
 /// Returns the reply if the cache has one, or if the query must fail at once.
 fn forward(shared: &Arc<Shared>, waiter: Waiter, query: Forwarded) -> Option<(Waiter, Vec<u8>)> {
     let step = shared.dns.forwarder.lock().ask(waiter, query, shared.clock.now());
-    if let Some((question, patience)) = step.fetch {
-        shared.dns.upstream_lane.spawn(fetch(shared.clone(), question, patience));
+    if let Some(fetch) = step.fetch {
+        shared.dns.upstream_lane.spawn(ask_upstream(shared.clone(), fetch));
     }
     step.reply
 }
 
-async fn fetch(shared: Arc<Shared>, question: Question, patience: Duration) {
+async fn ask_upstream(shared: Arc<Shared>, fetch: Fetch) {
+    let question = fetch.question.clone();
     let settle = |reply: Option<Vec<u8>>| {
         shared.counters.upstream_failures.fetch_add(reply.is_none().into(), Ordering::Relaxed);
         let replies = shared.dns.forwarder.lock().settle(&question, reply.as_deref(), shared.clock.now());
@@ -118,7 +119,7 @@ async fn fetch(shared: Arc<Shared>, question: Question, patience: Duration) {
     };
     let servers = upstream::servers(&shared.tables.load().site);
     let mut asking = std::pin::pin!(upstream::ask(servers, &question));
-    match timeout(patience, &mut asking).await {
+    match timeout(fetch.patience, &mut asking).await {
         Ok(reply) => settle(reply),
         Err(_) => {
             settle(None);
@@ -126,7 +127,7 @@ async fn fetch(shared: Arc<Shared>, question: Question, patience: Duration) {
             asking.await.into_iter().for_each(|reply| settle(Some(reply)));
         }
     }
-    shared.dns.forwarder.lock().end_fetch();
+    shared.dns.forwarder.lock().end_fetch(fetch);
 }
 
 pub(super) async fn serve_udp(shared: Arc<Shared>, socket: Socket, server: Ipv4Addr) -> io::Result<()> {

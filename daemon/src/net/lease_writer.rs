@@ -63,11 +63,8 @@ impl Grants {
     }
 
     fn abandon(self, shared: &Shared, reason: Ignored) {
-        let (mut server, mut recorder) = (shared.dhcp.lock(), shared.history.recorder());
-        for (lease, subject, event) in self.leases {
-            if !matches!(event, Event::Renewed(_)) {
-                server.withdraw(&lease);
-            }
+        let mut recorder = shared.history.recorder();
+        for (_, subject, _) in self.leases {
             recorder.record(subject, Event::Ignored { protocol: Protocol::Dhcp, reason });
         }
     }

@@ -35,7 +35,7 @@ const CHECKS: [(Check, &str, &str); 10] = [
     (
         Check::LeasesRead,
         "Unreadable",
-        "nodes go on booting, but pools are closed; move the file away and restart",
+        "nodes go on booting, but pools are closed; restart, and if the file is damaged move it away first",
     ),
     (
         Check::LeasesStored,

@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use arc_swap::ArcSwap;
+use hashbrown::HashMap;
 use parking_lot::Mutex;
 use rackboot_admin::artifacts::Artifacts;
+use rackboot_contract::model::Digest;
 use rackboot_netboot::boot::Chainloads;
 use rackboot_netboot::dhcp::{self, Leases};
 use rackboot_netboot::event::{Event, Ignored, Lookup, Protocol};
@@ -35,6 +37,8 @@ pub struct Shared {
     pub dns: DnsState,
     pub history: History,
     pub artifacts: Artifacts,
+    /// The artifacts on whose check downloads are waiting.
+    pub verifying: Mutex<HashMap<Digest, Arc<tokio::sync::Mutex<()>>>>,
     pub lease_writer: SyncSender<Job>,
     pub clock: Clock,
     pub conditions: Conditions,
@@ -99,6 +103,7 @@ impl Shared {
             dns: DnsState::new(tokio::runtime::Handle::current()),
             history: History::new(state.history()),
             artifacts,
+            verifying: Mutex::default(),
             lease_writer,
             clock: Clock { started, at_start },
             conditions: Conditions::default(),

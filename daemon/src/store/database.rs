@@ -1,9 +1,10 @@
 //! One redb file, opened when it is needed and again after a failure.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use redb::backends::InMemoryBackend;
 use redb::{Builder, ReadTransaction, ReadableDatabase, TableDefinition, WriteTransaction};
 
 use super::overlay::Overlay;
@@ -31,16 +32,23 @@ impl Database {
     pub fn at(path: PathBuf) -> Self {
         let name = path.display().to_string();
         let opener = move |builder: &Builder, access| {
-            // Made apart from opening, so that a file cut to nothing counts as damaged and not as new.
-            if !path.try_exists()? {
-                super::create_whole(&path, |draft| Ok(builder.create(draft.path())?.close()?))?;
-            }
-            Ok(match access {
-                Access::Read => builder.create_with_backend(Overlay::new(File::open(&path)?)?)?,
-                Access::Write => builder.open(&path)?,
+            Ok(match (access, path.try_exists()?) {
+                (Access::Read, false) => builder.create_with_backend(InMemoryBackend::new())?,
+                (Access::Read, true) => builder.create_with_backend(Overlay::new(File::open(&path)?)?)?,
+                (Access::Write, exists) => {
+                    // Made apart from opening, so that a file cut to nothing counts as damaged and not as new.
+                    if !exists {
+                        Self::create(&path)?;
+                    }
+                    builder.open(&path)?
+                }
             })
         };
         Self::new(name, Box::new(opener))
+    }
+
+    pub(super) fn create(path: &Path) -> Result<()> {
+        super::create_whole(path, |draft| Ok(Builder::new().create(draft.path())?.close()?))
     }
 
     pub(super) fn new(name: String, opener: Opener) -> Self {

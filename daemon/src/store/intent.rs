@@ -24,7 +24,7 @@ const PROFILES: TableDefinition<&str, &[u8]> = TableDefinition::new("profiles");
 
 pub struct IntentFile {
     database: Database,
-    /// Where the file must be, unless the state folder is new.
+    /// Where the file must be. A simulated disk has no path.
     expected_at: Option<PathBuf>,
 }
 

@@ -49,7 +49,7 @@ impl LeaseFile {
                 Ok(())
             })
         })?;
-        Ok((leases.into_iter().collect(), clock))
+        Ok((Leases::restore(leases, clock), clock))
     }
 
     /// Writes all of `leases` with one flush.

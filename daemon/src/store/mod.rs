@@ -26,7 +26,8 @@ pub use leases::LeaseFile;
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 const INTENT_FILE: &str = "intent.redb";
-const HISTORY_FILE: &str = "history.redb";
+/// The first intent has this name until the format file is there. So no crash leaves either without the other.
+const FIRST_INTENT_FILE: &str = "intent.new";
 
 /// Holds the folder against other daemons for as long as it lives.
 pub struct StateDir {
@@ -63,19 +64,23 @@ impl StateDir {
             },
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 ensure!(!path.join(INTENT_FILE).exists(), unknown());
-                create_whole(&marker, |file| Ok(writeln!(file, "{FORMAT}")?))
+                Database::create(&path.join(FIRST_INTENT_FILE))
+                    .and_then(|()| create_whole(&marker, |file| Ok(writeln!(file, "{FORMAT}")?)))
                     .with_context(|| format!("cannot write in {shown}"))?;
                 File::open(path.join(".."))?.sync_all()?;
             }
             Err(error) => return Err(error).with_context(|| format!("cannot read {}", marker.display())),
         }
+        if path.join(FIRST_INTENT_FILE).exists() && !path.join(INTENT_FILE).exists() {
+            fs::rename(path.join(FIRST_INTENT_FILE), path.join(INTENT_FILE))?;
+            lock.sync_all()?;
+        }
         Ok(Self { path: path.into(), _lock: lock })
     }
 
     pub fn intent(&self) -> IntentFile {
-        // The history is made after the intent, so it shows that the folder once had one.
         let path = self.path.join(INTENT_FILE);
-        IntentFile::new(Database::at(path.clone()), self.path.join(HISTORY_FILE).exists().then_some(path))
+        IntentFile::new(Database::at(path.clone()), Some(path))
     }
 
     pub fn leases(&self) -> LeaseFile {
@@ -83,7 +88,7 @@ impl StateDir {
     }
 
     pub fn history(&self) -> Database {
-        Database::at(self.path.join(HISTORY_FILE))
+        Database::at(self.path.join("history.redb"))
     }
 
     pub fn artifacts(&self) -> PathBuf {

@@ -134,9 +134,13 @@ fn cut_power_everywhere<S: PartialEq + std::fmt::Debug>(
         disk.cut_power_after(cut);
         let acknowledged = run(disk.database());
         for seed in 0..4 {
-            let found = recover(
-                disk.after_power_cut(&mut fastrand::Rng::with_seed(4 * cut as u64 + seed)).database(),
-            );
+            let mut random = fastrand::Rng::with_seed(4 * cut as u64 + seed);
+            let torn = disk.after_power_cut(&mut random);
+            let found = recover(torn.database());
+            // The first write repairs the file, and the power may fail again meanwhile.
+            torn.cut_power_after(random.usize(..24));
+            let _ = torn.database().write(|_| Ok(()));
+            assert!(recover(torn.after_power_cut(&mut random).database()) == found, "cut {cut}, seed {seed}");
             assert!(
                 states.iter().skip(acknowledged).take(2).any(|state| *state == found),
                 "cut {cut}, seed {seed}: {acknowledged} acknowledged"

@@ -63,11 +63,11 @@ impl Workload {
     /// How many times the best peer's work rackboot should do in a second of CPU.
     pub fn target(self) -> Option<f64> {
         match self {
-            Self::Dhcp => Some(5.0),
+            Self::Dhcp | Self::DhcpDirect => Some(5.0),
             Self::DhcpPool | Self::Tftp => Some(3.0),
             Self::TftpLockstep => Some(1.1),
             Self::Dns | Self::Http => Some(1.0),
-            Self::DhcpDirect | Self::DnsBatched => None,
+            Self::DnsBatched => None,
         }
     }
 

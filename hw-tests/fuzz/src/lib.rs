@@ -135,7 +135,7 @@ fn run_dns(input: &[u8]) -> bool {
             (Answer::Ready(_), reply) => reply,
             (Answer::Forward(query), _) => {
                 let mut forwarder = Forwarder::default();
-                let (question, _) = forwarder.ask((), query, rack.now).fetch.expect("the cache is empty");
+                let question = forwarder.ask((), query, rack.now).fetch.expect("the cache is empty").question;
                 forwarder.settle(&question, None, rack.now).remove(0).1
             }
             (Answer::Ignore(_), _) => return false,
@@ -169,7 +169,7 @@ fn run_upstream(input: &[u8]) -> bool {
             panic!("the name is not ours")
         };
         let step = forwarder.ask((), query, now);
-        let fetched = step.fetch.map(|(question, _)| {
+        let fetched = step.fetch.map(|dns::Fetch { question, .. }| {
             question.is_answered_by(&question.to_query(7), input);
             forwarder.settle(&question, Some(input), now).remove(0)
         });

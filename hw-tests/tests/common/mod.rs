@@ -1,7 +1,7 @@
 //! A server and one client on a cable, which most suites start from.
 #![allow(dead_code, reason = "each suite uses a part")]
 
-use std::net::{Ipv4Addr, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpStream, UdpSocket};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use dhcproto::v4::{DhcpOption, Flags, Message, MessageType, OptionCode};
 use dhcproto::{Decodable, Decoder, Encodable};
 use nix::sys::signal::Signal;
 use rackboot_lab::{Daemon, Host, lab_file, stdout_of, wait_until};
+use socket2::{Domain, SockRef, Socket, Type};
 
 pub const NETWORK: &str = "[[network]]\ninterface = 'prov0'\nsubnet = '192.0.2.0/24'\n";
 pub const POOL: &str = "pool = '192.0.2.100-192.0.2.250'\n";
@@ -98,10 +99,13 @@ impl Rack {
     }
 
     pub fn udp(&self, port: u16) -> UdpSocket {
-        let socket = self.client.enter(|| UdpSocket::bind(("0.0.0.0", port))).unwrap();
+        let socket = self.client.enter(|| Socket::new(Domain::IPV4, Type::DGRAM, None)).unwrap();
+        // A child that another test is starting may still hold the last socket of this port.
+        socket.set_reuse_address(port != 0).unwrap();
+        socket.bind(&SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port).into()).unwrap();
         socket.set_broadcast(true).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket
+        socket.into()
     }
 
     /// Waits for a line of a machine's timeline.
@@ -155,7 +159,7 @@ impl Rack {
     /// Sends one DHCP message for `mac`, and returns the socket on which a reply would come.
     pub fn send_dhcp(&self, mac: [u8; 6], options: Vec<DhcpOption>) -> UdpSocket {
         let socket = self.udp(68);
-        socket2::SockRef::from(&socket).bind_device(Some(b"eth0")).unwrap();
+        SockRef::from(&socket).bind_device(Some(b"eth0")).unwrap();
         let mut message = Message::default();
         message.set_chaddr(&mac).set_flags(Flags::default().set_broadcast());
         options.into_iter().for_each(|option| drop(message.opts_mut().insert(option)));

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashSet, HashTable};
 use rackboot_contract::addressing::Pool;
 use rackboot_contract::model::Mac;
 
@@ -49,9 +49,9 @@ impl Lease {
         self.state == LeaseState::Bound && self.is_live(now)
     }
 
-    /// One machine can be seen using any number of addresses, so only its own are indexed by MAC.
+    /// One machine can be seen using any number of addresses, so those are not indexed by MAC.
     fn owner(&self) -> Option<Mac> {
-        matches!(self.state, LeaseState::Offered | LeaseState::Bound).then_some(self.mac)
+        (self.state != LeaseState::InUse).then_some(self.mac)
     }
 }
 
@@ -74,6 +74,12 @@ impl FromIterator<Lease> for Leases {
 }
 
 impl Leases {
+    /// From stored records. Of those that have ended, one is kept for each client.
+    pub fn restore(records: Vec<Lease>, now: Duration) -> Self {
+        let mut remembered = HashSet::new();
+        records.into_iter().filter(|lease| lease.is_live(now) || remembered.insert(lease.mac)).collect()
+    }
+
     pub fn records(&self) -> &[Lease] {
         &self.records
     }
@@ -88,15 +94,22 @@ impl Leases {
         self.slot_of(address).map(|slot| &self.records[slot as usize])
     }
 
-    /// The latest lease or offer that a client has in `pool`.
-    pub(super) fn of_client(&self, mac: Mac, pool: Pool) -> Option<&Lease> {
+    /// A client's records in `pool`. There are only a few.
+    pub(super) fn of_client(&self, mac: Mac, pool: Pool) -> impl Iterator<Item = &Lease> {
         let candidates = self
             .by_owner
             .iter_hash(self.hasher.hash_one(Some(mac)))
             .map(|&slot| &self.records[slot as usize]);
-        candidates
-            .filter(|lease| lease.mac == mac && pool.contains(lease.address))
-            .max_by_key(|lease| lease.until)
+        candidates.filter(move |lease| lease.mac == mac && pool.contains(lease.address))
+    }
+
+    /// Records an offer or a lease. Its client's ended ones in `pool` are forgotten, so they cannot pile up.
+    pub(super) fn assign(&mut self, lease: Lease, pool: Option<Pool>, now: Duration) {
+        let own = pool.into_iter().flat_map(|pool| self.of_client(lease.mac, pool));
+        let forgotten = |old: &Lease| Lease { state: LeaseState::InUse, hostname: None, ..*old };
+        let ended: Vec<Lease> =
+            own.filter(|old| !old.is_live(now) && old.address != lease.address).map(forgotten).collect();
+        ended.into_iter().chain([lease]).for_each(|lease| self.put(lease));
     }
 
     pub fn by_hostname(&self, name: &str) -> Option<&Lease> {

@@ -106,7 +106,12 @@ pub fn answer(
                     let dnssec_ok = query.edns.is_some_and(|edns| edns.dnssec_ok);
                     let question = Question { name: foreign.into(), kind: query.kind.into(), dnssec_ok };
                     response.finish(ResponseCode::NoError, false, usize::MAX);
-                    return Answer::Forward(Forwarded { question, begun: out.clone(), limit });
+                    return Answer::Forward(Forwarded {
+                        question,
+                        begun: out.clone(),
+                        limit,
+                        from: client.address,
+                    });
                 }
                 // An outside client follows a CNAME that leaves our zone by itself.
                 Err(foreign) if foreign != name => ResponseCode::NoError,

@@ -1,5 +1,6 @@
 //! Other people's names: a cache, and one upstream query for however many clients wait on it.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -7,6 +8,7 @@ use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::RData;
 
 use super::wire::{CLASS_IN, HEADER_LEN, IS_RESPONSE, TRUNCATED, UDP_PAYLOAD};
+use crate::quota::Quota;
 
 const MAX_CACHE_BYTES: usize = 512 * 1024;
 const MAX_TTL: u32 = 3600;
@@ -15,6 +17,8 @@ const STALE_LIFE: Duration = Duration::from_secs(3 * 86_400);
 const STALE_TTL: u32 = 30;
 const MAX_FETCHES: usize = 256;
 const MAX_WAITING: usize = 8192;
+const MAX_FETCHES_PER_CLIENT: usize = 64;
+const MAX_WAITING_PER_CLIENT: usize = 256;
 /// How long clients wait for upstream: well inside the five seconds of a stub resolver.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// After this many failures in a row the uplink may be down, and clients wait only briefly. A few dead names look
@@ -67,15 +71,23 @@ pub struct Forwarded {
     /// The reply so far: the client's header and question, and any CNAMEs of ours.
     pub(super) begun: Vec<u8>,
     pub(super) limit: usize,
+    pub(super) from: Ipv4Addr,
 }
 
 /// What the caller owes a forwarded query. `C` is its way back to the client.
 pub struct Step<C> {
     /// If there is none, the reply comes from [`Forwarder::settle`].
     pub reply: Option<(C, Vec<u8>)>,
-    /// Ask upstream, and call [`Forwarder::settle`] within this time. Call it again for a reply that comes later,
-    /// and [`Forwarder::end_fetch`] at the end.
-    pub fetch: Option<(Question, Duration)>,
+    pub fetch: Option<Fetch>,
+}
+
+/// Ask upstream, and call [`Forwarder::settle`] within `patience`. Call it again for a reply that comes later, and
+/// [`Forwarder::end_fetch`] at the end.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Fetch {
+    pub question: Question,
+    pub patience: Duration,
+    client: Ipv4Addr,
 }
 
 struct Cached {
@@ -88,8 +100,8 @@ pub struct Forwarder<C> {
     cache: HashMap<Question, Cached>,
     cache_bytes: usize,
     waiting: HashMap<Question, Vec<(C, Forwarded)>>,
-    waiting_count: usize,
-    fetches: usize,
+    waiters: Quota,
+    fetches: Quota,
     failures: u32,
 }
 
@@ -99,8 +111,8 @@ impl<C> Default for Forwarder<C> {
             cache: HashMap::new(),
             cache_bytes: 0,
             waiting: HashMap::new(),
-            waiting_count: 0,
-            fetches: 0,
+            waiters: Quota::new(MAX_WAITING, MAX_WAITING_PER_CLIENT),
+            fetches: Quota::new(MAX_FETCHES, MAX_FETCHES_PER_CLIENT),
             failures: 0,
         }
     }
@@ -114,16 +126,16 @@ impl<C> Forwarder<C> {
         }
         let is_in_doubt = self.failures >= DOUBT_AFTER;
         let mut fetch = None;
-        if self.fetches < MAX_FETCHES && !self.waiting.contains_key(&query.question) {
-            self.fetches += 1;
+        if !self.waiting.contains_key(&query.question) && self.fetches.take(query.from) {
             self.waiting.insert(query.question.clone(), Vec::new());
-            fetch = Some((query.question.clone(), if is_in_doubt { PATIENCE_IN_DOUBT } else { PATIENCE }));
+            let patience = if is_in_doubt { PATIENCE_IN_DOUBT } else { PATIENCE };
+            fetch = Some(Fetch { question: query.question.clone(), patience, client: query.from });
         }
-        let may_wait = self.waiting_count < MAX_WAITING && !(is_in_doubt && cached.is_some());
-        match self.waiting.get_mut(&query.question).filter(|_| may_wait) {
+        let takes_stale = is_in_doubt && cached.is_some();
+        match self.waiting.get_mut(&query.question).filter(|_| !takes_stale && self.waiters.take(query.from))
+        {
             Some(clients) => {
                 clients.push((client, query));
-                self.waiting_count += 1;
                 Step { reply: None, fetch }
             }
             None => Step { reply: Some((client, query.reply_from(cached, now))), fetch },
@@ -140,7 +152,7 @@ impl<C> Forwarder<C> {
         self.failures = if upstream.is_some() { 0 } else { self.failures.saturating_add(1) };
         let fresh = upstream.and_then(|reply| Cached::new(reply, now));
         let clients = self.waiting.remove(question).unwrap_or_default();
-        self.waiting_count -= clients.len();
+        clients.iter().for_each(|(_, query)| self.waiters.give_back(query.from));
         let best = fresh.as_ref().or(self.cache.get(question));
         let replies =
             clients.into_iter().map(|(client, query)| (client, query.reply_from(best, now))).collect();
@@ -150,8 +162,8 @@ impl<C> Forwarder<C> {
         replies
     }
 
-    pub fn end_fetch(&mut self) {
-        self.fetches -= 1;
+    pub fn end_fetch(&mut self, fetch: Fetch) {
+        self.fetches.give_back(fetch.client);
     }
 
     fn remember(&mut self, question: Question, entry: Cached) {

@@ -7,7 +7,7 @@ mod wire;
 mod zone;
 
 pub use answer::{Answer, Client, Transport, answer, lease_may_be_named};
-pub use forward::{Forwarded, Forwarder, Question, Step};
+pub use forward::{Fetch, Forwarded, Forwarder, Question, Step};
 pub use name::DomainName;
 pub use wire::question_name;
 pub(crate) use zone::Zone;

@@ -129,7 +129,7 @@ impl Transfer {
 
     fn send(&mut self, now: Duration) -> Step {
         let backoff = || (FIRST_TIMEOUT * (1 << self.retries.min(8))).min(LONGEST_TIMEOUT);
-        self.deadline = now + self.fixed_timeout.unwrap_or_else(backoff);
+        self.deadline = (now + self.fixed_timeout.unwrap_or_else(backoff)).min(self.last_progress + PATIENCE);
         if !self.options.is_empty() {
             return Step::SendOptions(Packet::Oack(self.options.clone()).serialize().unwrap_or_default());
         }
@@ -173,7 +173,7 @@ impl Transfer {
         if now < self.deadline {
             return Step::Wait;
         }
-        if self.retries > 0 && now >= self.last_progress + PATIENCE {
+        if now >= self.last_progress + PATIENCE {
             return Step::Failed(Interruption::Silence);
         }
         self.retries += 1;

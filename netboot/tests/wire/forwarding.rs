@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
-use rackboot_netboot::dns::{Answer, Forwarder, Question, Step, Transport};
+use rackboot_netboot::dns::{Answer, Fetch, Forwarder, Step, Transport};
 
 use crate::rack::*;
 
@@ -23,14 +23,17 @@ impl Resolver {
 
     fn ask(&mut self, client: u32, name: &str) -> Step<u32> {
         let query = dns_query(name, RecordType::A).to_vec().unwrap();
-        let (Answer::Forward(query), _) = self.rack.ask_dns(N1_IP, Transport::Udp, &query) else {
+        let (Answer::Forward(query), _) =
+            self.rack.ask_dns([192, 0, 2, client as u8].into(), Transport::Udp, &query)
+        else {
             panic!("{name} is ours")
         };
         self.forwarder.ask(client, query, self.rack.now)
     }
 
     /// Upstream answers with `count` addresses that live for 300 seconds, or not at all.
-    fn complete(&mut self, question: &Question, count: Option<u8>) -> Vec<(u32, Vec<u8>)> {
+    fn complete(&mut self, fetch: Fetch, count: Option<u8>) -> Vec<(u32, Vec<u8>)> {
+        let question = &fetch.question.clone();
         let reply = count.map(|count| {
             let query = question.to_query(9);
             let mut reply = Message::from_vec(&query).unwrap().into_response();
@@ -49,13 +52,13 @@ impl Resolver {
             );
             reply
         });
-        self.forwarder.end_fetch();
+        self.forwarder.end_fetch(fetch);
         self.forwarder.settle(question, reply.as_deref(), self.rack.now)
     }
 
     fn resolve(&mut self, name: &str, count: Option<u8>) -> Message {
-        let (question, _) = self.ask(0, name).fetch.unwrap();
-        read(self.complete(&question, count).pop())
+        let fetch = self.ask(0, name).fetch.unwrap();
+        read(self.complete(fetch, count).pop())
     }
 }
 
@@ -66,9 +69,9 @@ fn read(reply: Option<(u32, Vec<u8>)>) -> Message {
 #[test]
 fn many_clients_share_one_query_and_then_the_cache() {
     let mut resolver = Resolver::new();
-    let (question, _) = resolver.ask(1, "a.example.").fetch.unwrap();
+    let fetch = resolver.ask(1, "a.example.").fetch.unwrap();
     assert!((2..=5000).all(|client| resolver.ask(client, "A.example.").fetch.is_none()));
-    assert_eq!(resolver.complete(&question, Some(1)).len(), 5000);
+    assert_eq!(resolver.complete(fetch, Some(1)).len(), 5000);
     resolver.rack.wait(100);
     let step = resolver.ask(1, "a.example.");
     let reply = read(step.reply);
@@ -106,12 +109,10 @@ fn n4_without_an_uplink_old_answers_are_served_and_others_fail_fast() {
     assert_eq!(read(resolver.ask(1, "a.example.").reply).answers.len(), 1);
 
     // The failures may have been dead names, so a good one still reaches all its clients.
-    let (question, patience) = resolver.ask(1, "d.example.").fetch.unwrap();
-    assert!(patience < Duration::from_millis(500) && resolver.ask(2, "d.example.").reply.is_none());
-    assert!(
-        resolver.complete(&question, Some(1)).into_iter().all(|reply| read(Some(reply)).answers.len() == 1)
-    );
-    assert_eq!(resolver.ask(1, "e.example.").fetch.unwrap().1, Duration::from_secs(2));
+    let fetch = resolver.ask(1, "d.example.").fetch.unwrap();
+    assert!(fetch.patience < Duration::from_millis(500) && resolver.ask(2, "d.example.").reply.is_none());
+    assert!(resolver.complete(fetch, Some(1)).into_iter().all(|reply| read(Some(reply)).answers.len() == 1));
+    assert_eq!(resolver.ask(1, "e.example.").fetch.unwrap().patience, Duration::from_secs(2));
 }
 
 #[test]
@@ -124,8 +125,10 @@ fn the_cache_and_the_questions_under_way_are_bounded() {
     assert!(
         resolver.ask(1, "n3999.example.").reply.is_some() && resolver.ask(1, "n0.example.").reply.is_none()
     );
-    assert_eq!(
-        (0..1000).filter(|number| resolver.ask(1, &format!("m{number}.example.")).fetch.is_some()).count(),
-        255
-    );
+    let mut fetches = |client| {
+        (0..1000)
+            .filter(|number| resolver.ask(client, &format!("m{number}.c{client}.example.")).fetch.is_some())
+            .count()
+    };
+    assert_eq!([2, 3, 4, 5, 6].map(&mut fetches), [64, 64, 64, 63, 0], "each client has a share of the 256");
 }

@@ -111,6 +111,32 @@ fn d29_a_declined_address_is_set_aside_across_a_restart() {
 }
 
 #[test]
+fn a_client_that_declines_everything_sets_only_four_addresses_aside() {
+    let mut rack = Rack::new("pool = '192.0.2.200-192.0.2.205'");
+    for _ in 0..20 {
+        let address = rack.lease(stranger(1), "");
+        assert_eq!(
+            rack.send(&Packet::new(MessageType::Decline, stranger(1)).option(50, address.octets())).event,
+            Event::Declined(address)
+        );
+    }
+    assert_eq!(rack.lease(stranger(2), ""), ip("192.0.2.205"));
+}
+
+#[test]
+fn a_client_s_ended_leases_do_not_pile_up() {
+    let mut rack = Rack::new("pool = '192.0.2.120-192.0.2.250'");
+    for address in (120..=250).map(|last| Ipv4Addr::new(192, 0, 2, last)) {
+        rack.reply_to(&renew(stranger(1), address));
+        rack.send(&Packet::unicast(MessageType::Release, stranger(1), address));
+    }
+    rack.wait(1);
+    assert_eq!(rack.server.leases().records().len(), 1);
+    rack.restart();
+    assert_eq!(rack.server.leases().records().len(), 1);
+}
+
+#[test]
 fn an_offer_is_freed_when_its_client_chooses_another_server() {
     let mut rack = Rack::new("pool = '192.0.2.200-192.0.2.200'");
     rack.reply_to(&Packet::discover(stranger(1)));

@@ -117,7 +117,7 @@ impl Rack {
     pub fn restart(&mut self) {
         let latest: std::collections::BTreeMap<_, _> =
             self.stored.iter().map(|lease| (lease.address, lease.clone())).collect();
-        self.server = Server::new(latest.into_values().collect());
+        self.server = Server::new(Leases::restore(latest.into_values().collect(), self.now));
     }
 
     pub fn handle(&mut self, datagram: &[u8], arrival: Arrival) -> (Action, Vec<u8>) {

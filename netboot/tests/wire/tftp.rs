@@ -114,6 +114,10 @@ fn a_silent_client_is_retried_at_its_own_timeout_and_then_given_up() {
         assert_eq!(transfer.deadline().as_secs(), second);
         assert_eq!(transfer.handle_timeout(transfer.deadline()), first);
     }
+    assert_eq!(
+        [transfer.deadline(), start("timeout 255 ", 512, ETHERNET).0.deadline()],
+        [Duration::from_secs(30); 2]
+    );
     assert_eq!(transfer.handle_timeout(transfer.deadline()), Step::Failed(Interruption::Silence));
 }
 

@@ -80,6 +80,9 @@ impl<'a> Sender<'a> {
                     let is_caught_up = matches!(&received, Some(Step::SendBlocks(next)) if next.start == self.sent_until);
                     if received.is_none() || is_caught_up {
                         readiness.clear_ready();
+                    } else {
+                        // A client that keeps its socket full must not keep the thread.
+                        tokio::task::yield_now().await;
                     }
                     received.unwrap_or(Step::Wait)
                 }

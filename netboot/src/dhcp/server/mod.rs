@@ -38,7 +38,8 @@ pub struct Context<'a> {
 pub enum Action {
     /// Record the event, and send the reply if there is a route.
     Finish { subject: Subject, event: Event, route: Option<Route> },
-    /// Do the same, but only once `lease` is on disk. If that fails, call [`Server::withdraw`].
+    /// Do the same, but only once `lease` is on disk. If that fails the lease stands unannounced, since the
+    /// write may have landed, or the client may hold an earlier promise of that address.
     Store { lease: Lease, subject: Subject, event: Event, route: Option<Route> },
     /// Hand in the same datagram again then, when an ARP probe has had its time.
     RetryAt(Duration),

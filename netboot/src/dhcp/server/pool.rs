@@ -18,6 +18,8 @@ use crate::tables::Tables;
 const OFFER_HOLD: u32 = 64;
 const DECLINED_HOLD: u32 = 3600;
 const IN_USE_HOLD: u32 = 600;
+/// A client that declines more is itself at fault, and must not empty the pool.
+const MAX_DECLINED: usize = 4;
 
 /// Whether a pool may give out `address` at all: it is not a node's, the router's or our own.
 fn is_leasable(tables: &Tables, address: Ipv4Addr) -> bool {
@@ -42,8 +44,14 @@ impl<'a> Exchange<'a> {
 
     /// The client's latest lease or offer here, live or not.
     fn own_lease<'l>(&self, leases: &'l Leases) -> Option<&'l Lease> {
-        let own = self.pools().filter_map(|(_, pool)| leases.of_client(self.request.mac, pool));
-        own.filter(|lease| is_leasable(self.context.tables, lease.address)).max_by_key(|lease| lease.until)
+        let is_usable = |lease: &&Lease| {
+            lease.state != LeaseState::Declined && is_leasable(self.context.tables, lease.address)
+        };
+        self.records(leases).filter(is_usable).max_by_key(|lease| lease.until)
+    }
+
+    fn records<'l>(&self, leases: &'l Leases) -> impl Iterator<Item = &'l Lease> {
+        self.pools().flat_map(|(_, pool)| leases.of_client(self.request.mac, pool))
     }
 }
 
@@ -84,10 +92,11 @@ impl Server {
             }
         };
         let offer = Lease::new(address, mac, LeaseState::Offered, now, OFFER_HOLD);
-        leases.put(match own.filter(|lease| lease.is_bound(now)) {
+        let held = match own.filter(|lease| lease.is_bound(now)) {
             Some(bound) => Lease { until: bound.until.max(offer.until), ..bound },
             None => offer,
-        });
+        };
+        leases.assign(held, network.subnet.pool, now);
         Ok(match allocator.not_before(address, now) {
             Some(time) => Action::RetryAt(time),
             None => exchange.assign(MessageType::Offer, network, address, None),
@@ -125,7 +134,7 @@ impl Server {
                 lease.hostname = claimed
                     .map(|name| Box::from(&*name))
                     .or_else(|| record.filter(|_| holds_wanted)?.hostname.clone());
-                self.leases.put(lease.clone());
+                self.leases.assign(lease.clone(), network.subnet.pool, now);
                 return Ok(exchange.assign(MessageType::Ack, network, wanted, Some(lease)));
             }
             (_, Some(_)) => return Err(Ignored::NoRecord(wanted)),
@@ -152,6 +161,10 @@ impl Server {
         let is_own =
             |lease: &&Lease| lease.mac == mac && lease.is_live(now) && lease.state != LeaseState::Declined;
         let held = self.leases.get(address).filter(is_own).ok_or(Ignored::NoRecord(address))?;
+        let is_quarantine = |lease: &&Lease| lease.state == LeaseState::Declined && lease.is_live(now);
+        if declined && exchange.records(&self.leases).filter(is_quarantine).count() >= MAX_DECLINED {
+            return Ok(exchange.finish(Event::Declined(address), None));
+        }
         let (lease, event) = match declined {
             true => {
                 (Lease::new(address, mac, LeaseState::Declined, now, DECLINED_HOLD), Event::Declined(address))
@@ -165,18 +178,12 @@ impl Server {
 
     /// Frees what we offered to a client that chose another server.
     pub(super) fn end_offer(&mut self, exchange: &Exchange<'_>) {
-        if let Some(offer) =
-            exchange.own_lease(&self.leases).filter(|lease| lease.state == LeaseState::Offered)
+        if let Some(offer) = exchange
+            .own_lease(&self.leases)
+            .filter(|lease| lease.state == LeaseState::Offered && lease.is_live(exchange.context.now))
         {
             self.leases.put(ended(offer, exchange.context.now));
             self.allocator.address_freed();
-        }
-    }
-
-    /// Takes back a new lease that could not be stored. Its address stays held, in case the write did land.
-    pub fn withdraw(&mut self, lease: &Lease) {
-        if lease.state == LeaseState::Bound && self.leases.get(lease.address) == Some(lease) {
-            self.leases.put(Lease { state: LeaseState::Offered, hostname: None, ..lease.clone() });
         }
     }
 
