@@ -82,9 +82,9 @@ impl History {
         loop {
             let mut queue = self.queue.lock();
             self.has_work.wait_while(&mut queue, |queue| queue.len() == 0);
-            let throttled_until = earned_until.checked_sub(FLUSH_EARNED_EVERY * FLUSH_BURST);
-            let due =
-                Option::max(Some(Instant::now() + FLUSH_DELAY), throttled_until).unwrap_or_else(Instant::now);
+            let allowed_at = earned_until.checked_sub(FLUSH_EARNED_EVERY * FLUSH_BURST);
+            let soon = Instant::now() + FLUSH_DELAY;
+            let due = allowed_at.map_or(soon, |time| time.max(soon));
             // In a storm the queue fills many times before a sync is due.
             while Instant::now() < due {
                 self.has_work.wait_while_until(&mut queue, |queue| queue.len() < Queue::FLUSH_LEN, due);

@@ -62,6 +62,16 @@ fn a_full_pool_gives_nothing_until_a_lease_ends() {
 }
 
 #[test]
+fn a_lowered_lease_time_cuts_no_earlier_promise_short() {
+    let mut rack = Rack::new(POOL);
+    rack.lease(stranger(1), "");
+    rack.tables.site = Rack::new(&format!("{POOL}\nlease_time = '1m'")).tables.site;
+    assert_eq!(rack.reply_to(&renew(stranger(1), FIRST)).option(51).unwrap(), 60u32.to_be_bytes());
+    rack.wait(3600);
+    assert_eq!(rack.reply_to(&renew(stranger(2), FIRST)).kind(), MessageType::Nak);
+}
+
+#[test]
 fn only_the_holder_can_renew_release_or_decline() {
     let mut rack = Rack::new(POOL);
     rack.lease(stranger(1), "");

@@ -113,27 +113,17 @@ impl Server {
         let names_us = request.server_id().is_some();
         let record = self.leases.get(wanted);
         let is_recorded = record.is_some_and(|lease| lease.mac == request.mac);
-        let holds_wanted = is_recorded && record.is_some_and(|lease| lease.is_bound(now));
+        let held = record.filter(|lease| is_recorded && lease.is_bound(now));
         // We refuse only what we are the authority for; another server may share the link (RFC 2131 §4.3.2).
         let refusal = match (
             own.filter(|lease| lease.is_live(now) && lease.address != wanted),
             exchange.may_have(&self.leases, wanted),
         ) {
-            (Some(lease), _) if !holds_wanted => Nak::HasOtherAddress(lease.address),
+            (Some(lease), _) if held.is_none() => Nak::HasOtherAddress(lease.address),
             // A renewal is honoured without a record, in case the lease file was lost.
             (_, Some(network)) if names_us || is_recorded || request.ciaddr.is_some() => {
                 self.check_can_lease(exchange, own)?;
-                let mut lease = Lease::new(wanted, request.mac, LeaseState::Bound, now, network.lease_time);
-                let is_unclaimed = |name: &str| {
-                    self.leases
-                        .by_hostname(name)
-                        .is_none_or(|other| other.mac == request.mac || !other.is_live(now))
-                };
-                let claimed =
-                    request.hostname().filter(|name| lease_may_be_named(tables, name) && is_unclaimed(name));
-                lease.hostname = claimed
-                    .map(|name| Box::from(&*name))
-                    .or_else(|| record.filter(|_| holds_wanted)?.hostname.clone());
+                let lease = self.lease_for(exchange, wanted, network, held);
                 self.leases.assign(lease.clone(), network.subnet.pool, now);
                 return Ok(exchange.assign(MessageType::Ack, network, wanted, Some(lease)));
             }
@@ -148,6 +138,29 @@ impl Server {
             _ => return Err(Ignored::NoRecord(wanted)),
         };
         Ok(exchange.nak(wanted, refusal))
+    }
+
+    /// A new lease, or the renewal of one that is `held`.
+    fn lease_for(
+        &self,
+        exchange: &Exchange<'_>,
+        address: Ipv4Addr,
+        network: &Network,
+        held: Option<&Lease>,
+    ) -> Lease {
+        let (tables, now, mac) = (exchange.context.tables, exchange.context.now, exchange.request.mac);
+        let is_unclaimed = |name: &str| {
+            self.leases.by_hostname(name).is_none_or(|other| other.mac == mac || !other.is_live(now))
+        };
+        let claimed =
+            exchange.request.hostname().filter(|name| lease_may_be_named(tables, name) && is_unclaimed(name));
+        let fresh = Lease::new(address, mac, LeaseState::Bound, now, network.lease_time);
+        Lease {
+            // If the lease time was lowered and this ACK is lost, the client goes by the earlier promise.
+            until: held.map_or(fresh.until, |held| held.until.max(fresh.until)),
+            hostname: claimed.map(|name| Box::from(&*name)).or_else(|| held?.hostname.clone()),
+            ..fresh
+        }
     }
 
     /// DECLINE and RELEASE, which only the holder can send.
