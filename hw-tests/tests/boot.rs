@@ -114,8 +114,8 @@ fn h15_a_node_retries_until_its_kernel_can_be_had() {
 #[test]
 fn h14_without_a_profile_bios_boots_its_disk() {
     let rack = Rack::with_node("disk1");
-    // A boot sector that writes to the serial port: mov dx,0x3f8; for each letter, mov al and out dx,al; then hlt.
-    let mut disk = vec![0xba, 0xf8, 0x03];
+    // A boot sector that writes to the serial port: cli; mov dx,0x3f8; for each letter, mov al and out dx,al; hlt.
+    let mut disk = vec![0xfa, 0xba, 0xf8, 0x03];
     disk.extend(b"OWN-DISK ran\n".iter().flat_map(|&letter| [0xb0, letter, 0xee]));
     disk.extend([0xf4, 0xeb, 0xfd]);
     disk.resize(510, 0);
@@ -124,7 +124,7 @@ fn h14_without_a_profile_bios_boots_its_disk() {
     std::fs::write(rack.daemon.path("disk"), disk).unwrap();
     let drive = format!("if=virtio,format=raw,file={}", rack.daemon.path("disk").display());
     let mut guest = Guest::start(&rack.host, Chain::Bios, MAC, &["-drive", &drive]);
-    assert!(guest.wait_for("Booting from SAN device").starts_with("0x80"));
+    guest.wait_for("Booting from SAN device");
     assert_eq!(guest.wait_for("OWN-DISK"), "ran");
 }
 

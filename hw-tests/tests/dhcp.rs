@@ -173,8 +173,9 @@ fn d29_udhcpc_declines_an_address_in_use_and_gets_another() {
 
 #[test]
 fn a_node_behind_the_isc_relay_binds_renews_and_fetches_its_files() {
-    let rack =
-        Rack::start(&format!("{NETWORK}[[network]]\nsubnet = '198.51.100.0/24'\nrouter = '198.51.100.1'"));
+    let rack = Rack::start(&format!(
+        "{NETWORK}[[network]]\nsubnet = '198.51.100.0/24'\nrouter = '198.51.100.1'\nlease_time = 20"
+    ));
     let (router, far) = (&rack.client, Host::new());
     router.cable("down0", &far, "eth0");
     router.add_address("down0", "198.51.100.1/24");
@@ -188,16 +189,15 @@ fn a_node_behind_the_isc_relay_binds_renews_and_fetches_its_files() {
     let relay = Process::spawn(relay.args("-4 -d --no-pid -a -id down0 -iu eth0 192.0.2.1".split(' ')));
     wait_for(&relay, "Socket/fallback");
 
-    let client = udhcpc(&far, &rack.daemon, "");
-    wait_for(&client, "done bound");
-    assert_eq!(
-        ["ip", "router", "dns"].map(|key| values(&client.log())[key].to_owned()),
-        ["198.51.100.11", "198.51.100.1", "192.0.2.1"]
-    );
+    let client = dhclient(&far, &rack.daemon, "-v");
+    wait_for(&client, "done BOUND");
     far.run("ip route add default via 198.51.100.1");
+    let log = client.log();
+    let settings = ["new_ip_address", "new_routers", "new_domain_name_servers"].map(|key| values(&log)[key]);
+    assert_eq!(settings, ["198.51.100.11", "198.51.100.1", "192.0.2.1"]);
+    // A renewal goes straight to the server.
     drop(relay);
-    client.signal(Signal::SIGUSR1);
-    wait_for(&client, "done renew");
+    wait_for(&client, "done RENEW");
     assert_eq!(far.run("dig -r +short @192.0.2.1 far.cluster.internal").trim(), "198.51.100.11");
     assert!(
         stdout_of(far.command("curl").args(["-qs", "http://192.0.2.1/boot.ipxe"]))
