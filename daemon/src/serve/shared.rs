@@ -1,7 +1,7 @@
 //! What the daemon's threads have in common.
 //!
-//! Locks are taken in the order of the fields. Only `intent_file` is ever held across I/O, and no packet loop
-//! takes it.
+//! Locks are taken in the order of the fields. Only `intent_file` and the history's file are ever held across I/O,
+//! and no packet loop takes those.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
