@@ -30,7 +30,8 @@ fn main() -> ExitCode {
     print!("{}", daemon.boot_linux_with(CMDLINE));
 
     println!("\nPowering on the node. Under emulation it takes about half a minute.");
-    let mut node = Guest::start(&rack, chain, MAC, &[]);
+    // QEMU stays after the node powers off, or the bridge would lose its only link.
+    let mut node = Guest::start(&rack, chain, MAC, &["-no-shutdown"]);
     let (version, cmdline) = node.wait_for_linux();
     println!("The node runs {version}, with the command line: {cmdline}");
     show("why n001");
