@@ -107,6 +107,11 @@ impl Addressing {
         }
     }
 
+    /// Why a reservation that is already stored cannot be served. One in a pool can, since pools skip it.
+    pub fn unservable(&self, address: Ipv4Addr) -> Option<Misplaced> {
+        self.place(address).err().filter(|cause| !matches!(cause, Misplaced::InPool(_)))
+    }
+
     /// The start of every URL that nodes are given, such as `http://192.0.2.1`.
     pub fn origin(&self, server: Ipv4Addr) -> String {
         match self.http_port {

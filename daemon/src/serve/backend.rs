@@ -7,7 +7,6 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 use rackboot_admin::artifacts::Artifacts;
 use rackboot_admin::{Backend, Error, IntentStore, Machine, Snapshot};
-use rackboot_contract::addressing::Misplaced;
 use rackboot_contract::api::TimelineEntry;
 use rackboot_contract::edit::Changes;
 use rackboot_contract::intent::Intent;
@@ -120,9 +119,7 @@ impl Backend for Shared {
         let site = &self.tables.load().site;
         let obstacle_of = |port: PortRef<'_>| {
             let address = port.ip()?;
-            if let Some(cause) =
-                site.addressing.place(address).err().filter(|cause| !matches!(cause, Misplaced::InPool(_)))
-            {
+            if let Some(cause) = site.addressing.unservable(address) {
                 return Some(format!("the address {cause}"));
             }
             site.views

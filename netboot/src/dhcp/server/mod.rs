@@ -6,7 +6,6 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 use dhcproto::v4::MessageType;
-use rackboot_contract::addressing::Misplaced;
 use rackboot_contract::inventory::PortRef;
 
 use super::allocator::{Allocator, Probe};
@@ -207,9 +206,9 @@ impl<'a> Exchange<'a> {
     fn reservation(&self) -> Result<Option<(&'a Network, Ipv4Addr)>, Ignored> {
         let Some(address) = self.port.and_then(PortRef::ip) else { return Ok(None) };
         let Some(network) = self.network_of(address) else { return Ok(None) };
-        match self.context.tables.site.addressing.place(address) {
-            Ok(_) | Err(Misplaced::InPool(_)) => Ok(Some((network, address))),
-            Err(_) => Err(Ignored::UnusableReservation(address)),
+        match self.context.tables.site.addressing.unservable(address) {
+            None => Ok(Some((network, address))),
+            Some(_) => Err(Ignored::UnusableReservation(address)),
         }
     }
 
