@@ -85,6 +85,22 @@ impl Host {
         other.run(&format!("ip link set {interface} up"));
     }
 
+    /// Silently drops every IP packet that enters or leaves by `interface`. The link stays up, and ARP works.
+    pub fn cut(&self, interface: &str) {
+        let rules = format!(
+            "table inet cut-{interface} {{
+                chain entering {{ type filter hook prerouting priority 0; iifname \"{interface}\" drop; }}
+                chain leaving {{ type filter hook postrouting priority 0; oifname \"{interface}\" drop; }}
+            }}"
+        );
+        stdout_of(self.command("nft").arg(rules));
+    }
+
+    /// Undoes [`Host::cut`].
+    pub fn mend(&self, interface: &str) {
+        self.run(&format!("nft delete table inet cut-{interface}"));
+    }
+
     /// Adds an address such as `192.0.2.1/24`.
     pub fn add_address(&self, interface: &str, address: &str) {
         self.run(&format!("ip address add {address} dev {interface}"));
