@@ -2,6 +2,7 @@
 
 use crate::comparison::Comparison;
 use crate::report::times;
+use crate::servers::Kind;
 
 const WIDTH: f64 = 800.0;
 const PLOT_LEFT: f64 = 290.0;
@@ -25,11 +26,10 @@ fn rows(comparison: &Comparison) -> Vec<Row> {
         let (title, target) = (standing.workload.title(), standing.workload.target());
         Some(Row { title, peer: standing.best_peer.name(), ratio: standing.rackboot?, target })
     });
-    let memory = comparison.memory().map(|(rackboot, peers)| Row {
-        title: "Memory (less is better)",
-        peer: "dnsmasq + nginx",
-        ratio: rackboot / peers,
-        target: Some(1.0),
+    let memory = [(Kind::Rackboot, "Memory (less is better)"), (Kind::Joined, "Memory, joined to a plane")];
+    let memory = memory.into_iter().filter_map(|(kind, title)| {
+        let (rackboot, peers) = comparison.memory(kind)?;
+        Some(Row { title, peer: "dnsmasq + nginx", ratio: rackboot / peers, target: Some(1.0) })
     });
     speeds.chain(memory).collect()
 }

@@ -12,7 +12,7 @@ use crate::site::KNOWN_NODES;
 use crate::workload::{Sample, Workload};
 
 /// These live through a whole round, so that their memory is read after all the workloads.
-const WEIGHED: [Kind; 3] = [Kind::Rackboot, Kind::Dnsmasq, Kind::Nginx];
+pub const WEIGHED: [Kind; 4] = [Kind::Rackboot, Kind::Joined, Kind::Dnsmasq, Kind::Nginx];
 
 /// Each list has an entry for each round.
 #[derive(Default)]
@@ -80,9 +80,9 @@ impl Comparison {
         Workload::value_variants().iter().filter_map(standing).collect()
     }
 
-    /// The PSS in bytes of rackboot, and of dnsmasq and nginx together, if all served every workload they can.
-    pub fn memory(&self) -> Option<(f64, f64)> {
-        let [rackboot, dnsmasq, nginx] = WEIGHED.map(|kind| {
+    /// The PSS in bytes of one rackboot, and of dnsmasq and nginx together, if all served all that they can.
+    pub fn memory(&self, rackboot: Kind) -> Option<(f64, f64)> {
+        let [rackboot, dnsmasq, nginx] = [rackboot, Kind::Dnsmasq, Kind::Nginx].map(|kind| {
             let mut workloads = Workload::value_variants().iter().filter(|load| load.is_served_by(kind));
             let served_all = workloads.all(|&workload| self.samples.contains_key(&(workload, kind)));
             served_all.then(|| median(self.final_pss_bytes[&kind].iter().copied()))

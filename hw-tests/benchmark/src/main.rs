@@ -1,37 +1,25 @@
 //! Measures rackboot beside its peers. `hw-tests/bench` prepares the machine and runs this.
 
-mod chart;
-mod comparison;
-mod datagrams;
-mod load;
-mod meter;
-mod receive_thread;
-mod report;
-mod scale;
-mod servers;
-mod site;
-mod workload;
-
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, ValueEnum};
-use nix::sys::signal::{SigHandler, Signal, signal};
+use rackboot_benchmark::comparison::{Comparison, WEIGHED};
+use rackboot_benchmark::servers::Kind;
+use rackboot_benchmark::workload::Workload;
+use rackboot_benchmark::{chart, interruption, report, scale, servers, site};
 
-use comparison::Comparison;
-use servers::Kind;
-use workload::Workload;
-
+const MEMORY: &str = "memory";
 const SCALE: &str = "scale";
 
 /// Measures rackboot beside its peers, and prints Markdown tables. A wrong or missing answer fails the run.
 #[derive(Parser)]
 #[command(name = "bench", bin_name = "hw-tests/bench")]
 struct Options {
-    /// What to measure; everything if left out. `scale` times rackboot's starts and commands
+    /// What to measure; everything if left out. `memory` runs every load, on only the servers whose memory is
+    /// compared. `scale` times rackboot's starts and commands
     #[arg(value_parser = workload_names())]
     workloads: Vec<String>,
     /// Only these servers
@@ -56,7 +44,7 @@ struct Options {
 
 fn workload_names() -> PossibleValuesParser {
     let loads = Workload::value_variants().iter().filter_map(Workload::to_possible_value);
-    PossibleValuesParser::new(loads.chain([PossibleValue::new(SCALE)]))
+    PossibleValuesParser::new(loads.chain([MEMORY, SCALE].map(PossibleValue::new)))
 }
 
 impl Options {
@@ -70,24 +58,15 @@ impl Options {
         for &workload in Workload::value_variants() {
             let name = workload.to_possible_value().expect("no workload is hidden");
             let kinds = Kind::value_variants().iter().copied();
-            let wanted =
-                kinds.filter(|&kind| workload.is_served_by(kind) && self.wants(name.get_name(), kind));
+            let is_wanted = |kind| {
+                self.wants(name.get_name(), kind) || WEIGHED.contains(&kind) && self.wants(MEMORY, kind)
+            };
+            let wanted = kinds.filter(|&kind| workload.is_served_by(kind) && is_wanted(kind));
             pairs.extend(wanted.map(|kind| (workload, kind)));
         }
         // DHCP goes last, because dnsmasq is slower at everything once it holds leases.
         pairs.sort_by_key(|(workload, _)| workload.port() == 67);
         pairs
-    }
-}
-
-#[allow(unsafe_code)]
-fn clean_up_when_interrupted() {
-    extern "C" fn note(_: i32) {
-        load::INTERRUPTED.store(true, Ordering::Relaxed);
-    }
-    for interruption in [Signal::SIGINT, Signal::SIGTERM] {
-        // SAFETY: the handler only stores to an atomic.
-        unsafe { signal(interruption, SigHandler::Handler(note)) }.expect("a signal handler");
     }
 }
 
@@ -101,7 +80,7 @@ fn main() {
         eprintln!("None of these servers serves any of these workloads.");
         std::process::exit(2);
     }
-    clean_up_when_interrupted();
+    interruption::catch();
     rackboot_lab::measure::move_to_load_core();
     let root = site::write_boot_files();
     let (rounds, time) = (0..options.rounds.get(), options.seconds.map(Duration::from_secs));

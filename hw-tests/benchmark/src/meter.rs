@@ -59,6 +59,16 @@ impl Meter {
         self.sum_over_processes("smaps_rollup", "Pss:") * 1024
     }
 
+    /// The most that was resident since the last call. The kernel keeps no peak of PSS, which is never more.
+    pub fn take_peak_rss_bytes(&self) -> u64 {
+        let peak = self.sum_over_processes("status", "VmHWM:") * 1024;
+        for id in self.process_ids() {
+            // proc_pid_clear_refs(5): this resets the peak, and nothing else.
+            std::fs::write(format!("/proc/{id}/clear_refs"), "5").expect("the peak is reset");
+        }
+        peak
+    }
+
     pub fn wait_until_idle(&self) {
         wait_until("the server is idle", || {
             let before = self.cpu_time();

@@ -2,6 +2,7 @@
 
 use crate::comparison::Comparison;
 use crate::scale::Figures;
+use crate::servers::Kind;
 use crate::workload::Sample;
 
 pub fn median(values: impl Iterator<Item = f64>) -> f64 {
@@ -24,7 +25,7 @@ pub fn figure(value: f64) -> String {
     }
 }
 
-fn with_commas(number: u64) -> String {
+pub fn with_commas(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
@@ -35,15 +36,15 @@ pub fn times(ratio: f64) -> String {
     format!("{ratio:.2}x")
 }
 
-fn print_row(cells: &[String]) {
+pub fn print_row(cells: &[String]) {
     println!("| {} |", cells.join(" | "));
 }
 
-fn print_head(title: &str, columns: &str) {
+pub fn print_head(title: &str, columns: &str) {
     println!("\n## {title}\n\n| {columns} |\n|{}", "---|".repeat(columns.split('|').count()));
 }
 
-fn verdict(target: String, is_met: Option<bool>) -> String {
+pub fn verdict(target: String, is_met: Option<bool>) -> String {
     target + is_met.map_or("", |is_met| if is_met { ", met" } else { ", **missed**" })
 }
 
@@ -99,9 +100,12 @@ pub fn print_standings(comparison: &Comparison) {
             standing.bare.map(times).unwrap_or_default(),
         ]);
     }
-    if let Some((rackboot, peers)) = comparison.memory() {
+    for (kind, title) in
+        [(Kind::Rackboot, "PSS after all of these"), (Kind::Joined, "The same, with the nodes from a plane")]
+    {
+        let Some((rackboot, peers)) = comparison.memory(kind) else { continue };
         print_row(&[
-            "PSS after all of these".into(),
+            title.into(),
             format!("dnsmasq + nginx, {} MB", figure(peers / 1e6)),
             format!("{} MB", figure(rackboot / 1e6)),
             times(rackboot / peers),

@@ -133,6 +133,12 @@ pub struct Link {
     pub load: Host,
 }
 
+impl Default for Link {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Link {
     pub fn new() -> Self {
         let (server, load) = (Host::new(), Host::new());

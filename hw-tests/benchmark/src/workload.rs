@@ -82,7 +82,7 @@ impl Workload {
 
     pub fn is_served_by(self, kind: Kind) -> bool {
         match kind {
-            Kind::Rackboot => true,
+            Kind::Rackboot | Kind::Joined => true,
             Kind::Bare => self != Self::Http,
             // Its DHCP is far behind Kea's either way, and slow enough to draw out the run.
             Kind::Dnsmasq => !matches!(self, Self::Http | Self::DhcpDirect),

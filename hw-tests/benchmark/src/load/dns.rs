@@ -1,13 +1,13 @@
 //! Queries for the nodes' A records, from dnsperf and from a client that reads the answers.
 
-use std::net::{SocketAddrV4, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::time::Duration;
 
 use rackboot_lab::measure::field;
 use rackboot_lab::{Host, stdout_of};
 
 use super::exchange::{self, Protocol};
-use super::{Limit, Outcome};
+use super::{Limit, Outcome, PATIENCE};
 use crate::site::{DOMAIN, NODE_SUBNET, Node, SERVER, node_lines, scratch_folder};
 
 pub const HEADER: usize = 12;
@@ -30,6 +30,33 @@ pub fn run_dnsperf(host: &Host, nodes: u32, time: Duration) -> Outcome {
     let work = number("Queries sent:");
     assert!(report.contains(&format!("NOERROR {work} ")), "queries were lost or refused: {report}");
     Outcome { work, elapsed: Duration::from_secs_f64(number("Run time (s):")), latencies: Vec::new() }
+}
+
+/// Asks for the address of one known node, again and again.
+pub struct Lookup {
+    dns: Dns,
+    query: Query,
+    socket: UdpSocket,
+}
+
+impl Lookup {
+    /// Call it on the load's host.
+    pub fn new(node: Node) -> Self {
+        let socket = UdpSocket::bind((NODE_SUBNET.router, 0)).expect("a DNS socket");
+        socket.set_read_timeout(Some(PATIENCE)).expect("a timeout");
+        Self { dns: Dns::new(node.0 + 1), query: Query { node, id: [0, 0] }, socket }
+    }
+
+    pub fn address(&self) -> Ipv4Addr {
+        let (mut request, mut answer) = (Vec::new(), [0; 512]);
+        self.dns.write(&self.query, &mut request);
+        self.socket.send_to(&request, self.dns.server()).expect("a query is sent");
+        let length = self.socket.recv(&mut answer).expect("a query is answered");
+        let answer = &answer[..length];
+        let octets =
+            self.dns.record_data(&self.query, answer).and_then(|data| <[u8; 4]>::try_from(data).ok());
+        octets.unwrap_or_else(|| panic!("wrong answer for {:?}: {answer:?}", self.query.node)).into()
+    }
 }
 
 struct Query {

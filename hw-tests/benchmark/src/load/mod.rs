@@ -10,11 +10,7 @@ mod exchange;
 pub mod http;
 pub mod tftp;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-
-/// Set on Ctrl-C. The running client then panics, which removes the servers, cgroups and folders.
-pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_COUNT: Duration = Duration::from_secs(10);
@@ -69,7 +65,7 @@ impl Progress {
 
     fn is_waiting(&self) -> bool {
         let open = self.started - self.latencies.len() as u64;
-        assert!(!INTERRUPTED.load(Ordering::Relaxed), "interrupted");
+        crate::interruption::check();
         assert!(self.last_finish.elapsed() < PATIENCE, "{open} of {} jobs got no answer", self.started);
         open > 0
     }

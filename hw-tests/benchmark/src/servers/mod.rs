@@ -1,7 +1,9 @@
 //! Starts a server on a link of its own, pinned and metered.
 
 pub mod bare;
+pub mod joined;
 mod peers;
+pub mod plane;
 pub mod rackboot;
 
 use std::path::Path;
@@ -11,6 +13,7 @@ use clap::ValueEnum;
 use rackboot_lab::{Daemon, Process, wait_until};
 use tempfile::TempDir;
 
+use self::plane::PlaneServer;
 use crate::meter::Meter;
 use crate::site::{Link, scratch_folder};
 use crate::workload::Workload;
@@ -18,6 +21,8 @@ use crate::workload::Workload;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
     Rackboot,
+    /// rackboot, with its nodes and profile from a plane
+    Joined,
     Dnsmasq,
     Kea,
     TftpdHpa,
@@ -31,6 +36,7 @@ impl Kind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Rackboot => "rackboot",
+            Self::Joined => "rackboot, joined",
             Self::Dnsmasq => "dnsmasq",
             Self::Kea => "Kea",
             Self::TftpdHpa => "tftpd-hpa",
@@ -42,7 +48,7 @@ impl Kind {
     }
 
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::Rackboot | Self::Bare)
+        !matches!(self, Self::Rackboot | Self::Joined | Self::Bare)
     }
 }
 
@@ -55,6 +61,7 @@ pub struct Server {
     pub meter: Meter,
     pub daemon: Option<Daemon>,
     pub link: Link,
+    plane: Option<PlaneServer>,
     _folder: TempDir,
 }
 
@@ -68,8 +75,12 @@ impl Server {
         });
         if let Some(daemon) = &server.daemon {
             rackboot::await_admin_socket(daemon);
-            rackboot::add_profile(daemon);
-            rackboot::import_nodes(daemon);
+            if kind == Kind::Joined {
+                server.plane = Some(joined::join_new_plane(daemon, &server.link.server));
+            } else {
+                rackboot::add_profile(daemon);
+                rackboot::import_nodes(daemon);
+            }
         }
         server.meter.wait_until_idle();
         server
@@ -90,18 +101,24 @@ impl Server {
             Kind::Knot => peer.knot(),
             Kind::Nginx => peer.nginx(),
             Kind::Bare => _ = command.arg(std::env::current_exe().expect("our own path")).arg("--serve-bare"),
-            Kind::Rackboot => {
+            Kind::Rackboot | Kind::Joined => {
                 let daemon = daemon.insert(rackboot::prepare(&link.server, root, nodes));
-                command = daemon.serve_command(&wrapper.each_ref().map(String::as_str));
+                // Two daemons that ran one file would each be charged half of its code.
+                let binary =
+                    if kind == Kind::Joined { joined::copy_binary(daemon) } else { Daemon::binary() };
+                command.arg(binary).arg("--config").arg(daemon.path("rackboot.toml")).arg("serve");
             }
         }
-        Self { process: Process::spawn(&mut command), meter, daemon, link, _folder: folder }
+        Self { process: Process::spawn(&mut command), meter, daemon, link, plane: None, _folder: folder }
     }
 
     /// Waits until the server has done all that a load has caused.
     pub fn settle(&self) {
         if self.daemon.is_some() {
             std::thread::sleep(TIMELINE_DELAY);
+        }
+        if let Some((daemon, _)) = self.daemon.as_ref().zip(self.plane.as_ref()) {
+            joined::await_sync(daemon);
         }
         self.meter.wait_until_idle();
     }

@@ -10,6 +10,9 @@ use crate::site::{
     DOMAIN, IMAGE, INTERFACE, LOADER, NODE_SUBNET, POOL_FIRST, POOL_LAST, POOL_SUBNET, node_lines,
 };
 
+pub const PROFILE: &str = "compute";
+pub const CMDLINE: &str = "quiet";
+
 /// Writes the configuration and a list of nodes, and starts nothing.
 pub fn prepare(host: &Host, root: &Path, nodes: u32) -> Daemon {
     let [node_subnet, pool_subnet] = [NODE_SUBNET, POOL_SUBNET]
@@ -42,9 +45,13 @@ pub fn await_admin_socket(daemon: &Daemon) {
     wait_until("rackboot takes commands", || UnixStream::connect(daemon.path("api.sock")).is_ok());
 }
 
+/// The command that makes every node boot `file`, as both its kernel and its initrd.
+pub fn profile_command(file: &str) -> String {
+    format!("profile set {PROFILE} --kernel {file} --initrd {file} --cmdline {CMDLINE} --select all")
+}
+
 pub fn add_profile(daemon: &Daemon) {
-    let file = format!("files/{}", LOADER.name);
-    cli(daemon, &format!("profile set compute --kernel {file} --initrd {file} --cmdline quiet --select all"));
+    cli(daemon, &profile_command(&format!("files/{}", LOADER.name)));
 }
 
 pub fn import_nodes(daemon: &Daemon) {
