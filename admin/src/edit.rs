@@ -1,59 +1,78 @@
 //! The one path of every change: validate, store, serve. A dry run stops after the first step.
 
-use std::sync::Arc;
-use std::time::Instant;
+use rackboot_contract::edit::{self, Changes, Context, Edit, Problem, Report};
+use rackboot_contract::intent::Intent;
+use rackboot_contract::model::{BootFile, NodeId, ProfileHistory};
+use serde::Serialize;
 
-use rackboot_contract::edit::{self, Changes, Context, Edit, Plan, Problem, Report};
-use rackboot_contract::model::{NodeId, ProfileHistory};
+use crate::{Actor, Backend, Error, Snapshot, unix_ms};
 
-use crate::artifacts::Artifacts;
-use crate::{Backend, Error, IntentStore, Snapshot, unix_ms};
+/// What the report leaves out: which fields were set, and to what.
+fn settings(edit: &Edit) -> Option<String> {
+    fn shown(value: &impl Serialize) -> Option<String> {
+        serde_json::to_string(value).ok().map(|json| format!("{json:.1000}"))
+    }
+    match edit {
+        Edit::AddNode { patch, .. } | Edit::SetNodes { patch, .. } => shown(patch),
+        Edit::AddProfile { patch, .. } | Edit::SetProfile { patch, .. } => shown(patch),
+        Edit::AddDomain(domain) | Edit::SetDomain(domain) => shown(domain),
+        Edit::Apply(_) => Some("from a file".into()),
+        Edit::ImportNodes(_) => Some("imported".into()),
+        Edit::Rewrite(_) => Some("ending overrides".into()),
+        _ => None,
+    }
+}
 
-pub fn perform(backend: &impl Backend, edit: Edit, dry_run: bool) -> Result<Report, Error> {
-    let mut store = backend.lock_store();
-    let Snapshot { intent, addressing } =
-        store.current(matches!(edit, Edit::Apply(_) | Edit::ImportNodes(_)))?;
+pub fn perform(backend: &dyn Backend, edit: Edit, who: &Actor, dry_run: bool) -> Result<Report, Error> {
+    let may_rebuild = matches!(edit, Edit::Apply(_) | Edit::ImportNodes(_));
+    perform_with(backend, |_| Ok(edit), may_rebuild, who, dry_run)
+}
+
+/// For an edit that is worked out from the intent, which cannot change in between.
+pub fn perform_with(
+    backend: &dyn Backend,
+    make_edit: impl FnOnce(&Intent) -> Result<Edit, Error>,
+    may_rebuild: bool,
+    who: &Actor,
+    dry_run: bool,
+) -> Result<Report, Error> {
+    let mut store = backend.lock_store()?;
+    let Snapshot { intent, addressing } = store.current(may_rebuild)?;
     let context = Context {
         addressing: &addressing,
-        leases: &backend.leases_outside_pools(),
+        leases: &store.leases_outside_pools(),
         now_unix_ms: unix_ms(),
         first_new_id: NodeId(fastrand::u64(..)),
     };
-    let Plan { next, changes, report } = edit::plan(&intent, edit, context).map_err(Error::Refused)?;
-    if dry_run || changes.is_empty() {
-        return Ok(report);
+    let edit = make_edit(&intent)?;
+    let settings = settings(&edit).map(|settings| format!(" ({settings})")).unwrap_or_default();
+    let mut plan = edit::plan(&intent, edit, context).map_err(Error::Refused)?;
+    store.review(&mut plan)?;
+    let report = plan.report.clone();
+    if !dry_run && !plan.changes.is_empty() {
+        store.commit(plan, who, format!("{:.2000}{settings}", report.lines().join("; ")))?;
     }
-    check_files_are_here(&changes, backend.artifacts())?;
-    let next = Arc::new(next);
-    store.commit(&changes, next.clone())?;
-    tracing::info!(
-        added_nodes = report.added_nodes.len(),
-        changed_nodes = report.changed_nodes.len(),
-        removed_nodes = report.removed_nodes.len(),
-        changed_profiles = report.profiles.len(),
-        "stored an edit"
-    );
-    let retired: Vec<_> = intent.boot_files().map(|file| file.sha256).collect();
-    backend.artifacts().clean_up(&next, &retired, Instant::now());
     Ok(report)
 }
 
-/// Removes the files whose time has come without an edit.
-pub fn clean_up(backend: &impl Backend) -> Result<(), Error> {
-    let mut store = backend.lock_store();
-    backend.artifacts().clean_up(&store.current(false)?.intent, &[], Instant::now());
-    Ok(())
-}
-
-/// A revision goes live only when every one of its files is local and verified.
-fn check_files_are_here(changes: &Changes, artifacts: &Artifacts) -> Result<(), Error> {
+/// Refuses a new revision with a file that the server lacks, unless that file `will_come`.
+pub fn check_files(
+    backend: &dyn Backend,
+    changes: &Changes,
+    will_come: impl Fn(&BootFile) -> bool,
+) -> Result<(), Error> {
     let profiles =
         changes.profiles.values().filter_map(ProfileHistory::live).map(|revision| &revision.profile);
     let files = profiles
         .flat_map(|profile| profile.boot_files().map(move |(role, file)| (&profile.name, role, file)));
     let problems: Vec<Problem> = files
+        .filter(|(.., file)| !will_come(file))
         .filter_map(|(name, role, file)| {
-            let fault = artifacts.verify(file.sha256).err()?;
+            let fault = match backend.artifact_size(file.sha256) {
+                Ok(size) if size == file.size => return None,
+                Ok(size) => format!("has {size} bytes, not {}", file.size),
+                Err(fault) => fault.to_string(),
+            };
             Some(Problem::general(format!("profile {name}: its {role} {fault}; give {} again", file.source)))
         })
         .collect();

@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Response};
 use rackboot_contract::api::Failure;
 use rackboot_contract::edit::Problem;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     #[error("nothing was changed")]
     Refused(Vec<Problem>),
@@ -12,23 +12,41 @@ pub enum Error {
     BadRequest(String),
     #[error("{0}")]
     NotFound(String),
+    /// The request is fine, but not as things stand.
+    #[error("{0}")]
+    Conflict(String),
     #[error("{0}")]
     TooLarge(String),
     /// The disk is full, failing or damaged.
     #[error("{0}")]
     Storage(String),
+    /// Something that the server depends on cannot be reached.
+    #[error("{0}")]
+    Unavailable(String),
+    /// With a word by which programs know it.
+    #[error("{2}")]
+    Coded(StatusCode, &'static str, String),
 }
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let error = self.to_string();
-        let (status, problems) = match self {
-            Self::Refused(problems) => (StatusCode::UNPROCESSABLE_ENTITY, problems),
-            Self::BadRequest(_) => (StatusCode::BAD_REQUEST, Vec::new()),
-            Self::NotFound(_) => (StatusCode::NOT_FOUND, Vec::new()),
-            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Vec::new()),
-            Self::Storage(_) => (StatusCode::INSUFFICIENT_STORAGE, Vec::new()),
+        let mut failure = Failure { error: self.to_string(), code: None, problems: Vec::new() };
+        let status = match self {
+            Self::Refused(problems) => {
+                failure.problems = problems;
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            Self::BadRequest(_) => StatusCode::BAD_REQUEST,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Storage(_) => StatusCode::INSUFFICIENT_STORAGE,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Coded(status, code, _) => {
+                failure.code = Some(code.into());
+                status
+            }
         };
-        (status, Json(Failure { error, problems })).into_response()
+        (status, Json(failure)).into_response()
     }
 }

@@ -1,25 +1,32 @@
-//! What an operator talks to: the edit path, the admin routes and the artifact store.
+//! What a controller and a plane share: the edit path, the admin routes, the artifact folder, and the plumbing of a
+//! server.
 //!
 //! A server implements [`Backend`] and serves [`routes::router`].
 
 pub mod artifacts;
-mod edit;
+pub mod edit;
 mod error;
+pub mod http;
+pub mod openapi;
+pub mod process;
 pub mod routes;
+pub mod s3;
+pub mod secret;
+pub mod tls;
 pub mod views;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use rackboot_contract::addressing::Addressing;
-use rackboot_contract::api::TimelineEntry;
-use rackboot_contract::edit::Changes;
+use rackboot_contract::api::{Artifact, NodeView, TimelineEntry};
+use rackboot_contract::edit::Plan;
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::{Mac, NodeId};
+use rackboot_contract::model::{Digest, Mac};
 
-pub use edit::clean_up;
 pub use error::Error;
 
 /// The intent and the networks at one moment.
@@ -28,13 +35,25 @@ pub struct Snapshot {
     pub addressing: Addressing,
 }
 
+/// Who sent a request, such as `user root` or `token ops`. The server puts it among the request's extensions.
+#[derive(Debug, Clone)]
+pub struct Actor(pub String);
+
 /// The sole right to change the intent, for as long as it is held.
 pub trait IntentStore {
     /// What an edit starts from. If the stored intent is gone, only an edit that `may_rebuild` it gets an empty one.
     fn current(&mut self, may_rebuild: bool) -> Result<Snapshot, Error>;
 
-    /// Makes `changes` durable, and then serves `next`.
-    fn commit(&mut self, changes: &Changes, next: Arc<Intent>) -> Result<(), Error>;
+    /// Addresses that are still leased although their pool has shrunk away from them.
+    fn leases_outside_pools(&self) -> BTreeMap<Ipv4Addr, Mac> {
+        BTreeMap::new()
+    }
+
+    /// The checks and notes that are this server's own. A dry run gets them too.
+    fn review(&mut self, plan: &mut Plan) -> Result<(), Error>;
+
+    /// Makes the plan durable, and then serves it. `what` says in a line what it does.
+    fn commit(self: Box<Self>, plan: Plan, who: &Actor, what: String) -> Result<(), Error>;
 }
 
 /// The owner of a timeline.
@@ -45,28 +64,29 @@ pub enum Machine<'a> {
     Address(Ipv4Addr),
 }
 
+pub type Viewer<'a> = Box<dyn Fn(NodeRef<'_>) -> NodeView + 'a>;
+
 /// The server behind the routes. Its methods may block.
 pub trait Backend: Send + Sync + 'static {
     fn snapshot(&self) -> Result<Snapshot, Error>;
 
     /// Waits for other edits.
-    fn lock_store(&self) -> impl IntentStore + '_;
+    fn lock_store(&self) -> Result<Box<dyn IntentStore + '_>, Error>;
 
-    /// Addresses that are still leased although their pool has shrunk away from them.
-    fn leases_outside_pools(&self) -> BTreeMap<Ipv4Addr, Mac>;
+    /// `announced` is its size, or less if that is not known.
+    fn add_artifact(&self, announced: u64, source: &mut dyn Read) -> io::Result<Artifact>;
 
-    fn artifacts(&self) -> &artifacts::Artifacts;
+    /// The size of an intact copy.
+    fn artifact_size(&self, digest: Digest) -> Result<u64, artifacts::Fault>;
 
-    /// What on the server's side keeps `node` from reaching its boot script.
-    fn network_obstacle(&self, node: NodeRef<'_>) -> Option<String>;
+    /// Gathers what is known of `nodes`, so that they can be shown one at a time.
+    fn viewer<'a>(&'a self, snapshot: &'a Snapshot, nodes: &[NodeRef<'_>]) -> Result<Viewer<'a>, Error>;
 
     /// Oldest first.
-    fn timeline(&self, machine: Machine<'_>) -> Vec<TimelineEntry>;
-
-    fn last_events(&self, nodes: &[NodeId]) -> HashMap<NodeId, TimelineEntry>;
+    fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error>;
 }
 
-/// The date and time, for people to read. Nothing is decided by it.
+/// The date and time. A controller decides nothing by it.
 pub fn unix_ms() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
 }

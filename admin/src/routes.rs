@@ -1,50 +1,38 @@
-//! The admin API. Every handler does its work on a blocking thread.
+//! The admin routes that a controller and a plane both have. Every handler does its work on a blocking thread.
 
-use std::io::{self, Read};
 use std::sync::Arc;
 
-use axum::Router;
-use axum::body::{Body, Bytes, HttpBody};
+use axum::Extension;
+use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Query, State};
-use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use http_body_util::BodyExt;
-use rackboot_contract::api::{Artifact, Timeline};
-use rackboot_contract::edit::Edit;
+use rackboot_contract::api::{Artifact, NodeView, ProfileView, Timeline};
+use rackboot_contract::edit::{Edit, Objects, Report};
 use rackboot_contract::inventory::{Inventory, NodeRef, PortRef};
-use rackboot_contract::model::{Invalid, NodeId, ProfileHistory};
+use rackboot_contract::model::{Digest, Invalid, ProfileHistory};
 use rackboot_contract::selector::Selector;
 use serde::{Deserialize, Serialize, Serializer};
-use tokio::runtime::Handle;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use crate::views::{self, Viewer};
-use crate::{Backend, Error, Machine, edit};
+use crate::http::{BodyReader, answer, json};
+use crate::{Actor, Backend, Error, Machine, edit, views};
 
 /// Room for the largest inventory, with many labels.
 pub const MAX_EDIT_LEN: usize = 128 << 20;
 
-pub fn router<B: Backend>() -> Router<Arc<B>> {
-    Router::new()
-        .route("/v1/nodes/search", post(list_nodes))
-        .route("/v1/profiles", get(list_profiles))
-        .route("/v1/objects", get(export))
-        .route("/v1/timeline", get(timeline))
-        .route("/v1/edits", post(submit_edit))
-        .route("/v1/artifacts", post(upload))
-        .route("/v1/artifacts/{sha256}", get(artifact))
-}
+type Server = State<Arc<dyn Backend>>;
 
-/// Runs `work` off the runtime's thread, and answers with the JSON that it returns.
-pub async fn answer(work: impl FnOnce() -> Result<Vec<u8>, Error> + Send + 'static) -> Response {
-    match tokio::task::spawn_blocking(work).await.expect("a panic ends the process") {
-        Ok(body) => ([(CONTENT_TYPE, "application/json")], body).into_response(),
-        Err(error) => error.into_response(),
-    }
-}
-
-pub fn json(value: &impl Serialize) -> Result<Vec<u8>, Error> {
-    Ok(serde_json::to_vec(value).expect("our types have only text keys"))
+pub fn router() -> OpenApiRouter<Arc<dyn Backend>> {
+    OpenApiRouter::new()
+        .routes(routes!(search_nodes))
+        .routes(routes!(list_profiles))
+        .routes(routes!(export))
+        .routes(routes!(timeline))
+        .routes(routes!(submit_edit))
+        .routes(routes!(upload))
+        .routes(routes!(artifact))
 }
 
 /// Serializes nodes one at a time, so that a long listing never holds them all unpacked.
@@ -56,33 +44,49 @@ impl<'a, T: Serialize, F: Fn(NodeRef<'a>) -> T> Serialize for Each<'a, F> {
     }
 }
 
-fn parsed<T: std::str::FromStr<Err = Invalid>>(text: &str) -> Result<T, Error> {
+pub fn parse_selector(text: &str) -> Result<Selector, Error> {
     text.parse().map_err(|error: Invalid| Error::BadRequest(error.to_string()))
 }
 
+/// List nodes.
+///
 /// The selector is the body, since a list of names can be longer than any URL.
-async fn list_nodes<B: Backend>(State(backend): State<Arc<B>>, selector: String) -> Response {
+#[utoipa::path(
+    post,
+    path = "/v1/nodes/search",
+    request_body(content = Selector, content_type = "text/plain"),
+    responses((status = 200, description = "By name", body = Vec<NodeView>)),
+)]
+async fn search_nodes(State(backend): Server, selector: String) -> Response {
     answer(move || {
-        let (snapshot, selector) = (backend.snapshot()?, parsed::<Selector>(&selector)?);
+        let (snapshot, selector) = (backend.snapshot()?, parse_selector(&selector)?);
         let inventory = &snapshot.intent.inventory;
         let nodes = views::sorted_by_name(selector.select(inventory));
         if nodes.is_empty() && !selector.unknown_names(inventory).is_empty() {
             return Err(Error::NotFound(format!("no node matches {selector}")));
         }
-        let last_events = backend.last_events(&nodes.iter().map(|node| node.id()).collect::<Vec<NodeId>>());
-        let viewer = Viewer::new(&*backend, &snapshot);
-        json(&Each(&nodes, |node: NodeRef<'_>| viewer.node(node, last_events.get(&node.id()).cloned())))
+        json(&Each(&nodes, backend.viewer(&snapshot, &nodes)?))
     })
     .await
 }
 
-async fn list_profiles<B: Backend>(State(backend): State<Arc<B>>) -> Response {
+/// List profiles, with their revisions.
+#[utoipa::path(
+    get,
+    path = "/v1/profiles",
+    responses((status = 200, description = "By name", body = Vec<ProfileView>)),
+)]
+async fn list_profiles(State(backend): Server) -> Response {
     answer(move || json(&views::profiles(&backend.snapshot()?.intent))).await
 }
 
-async fn export<B: Backend>(State(backend): State<Arc<B>>) -> Response {
+/// Export all objects, in the form that an edit applies.
+#[utoipa::path(get, path = "/v1/objects", responses((status = 200, description = "By name", body = Objects)))]
+async fn export(State(backend): Server) -> Response {
     #[derive(Serialize)]
-    struct Objects<P, N> {
+    struct Streamed<D, P, N> {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        domains: Option<D>,
         profiles: P,
         nodes: N,
     }
@@ -90,7 +94,8 @@ async fn export<B: Backend>(State(backend): State<Arc<B>>) -> Response {
         let intent = backend.snapshot()?.intent;
         let profiles: Vec<_> =
             intent.profiles.values().filter_map(ProfileHistory::live).map(|live| &live.profile).collect();
-        json(&Objects {
+        json(&Streamed {
+            domains: Some(intent.domains.all()).filter(|domains| !domains.is_empty()),
             profiles,
             nodes: Each(&views::sorted_by_name(intent.inventory.nodes()), NodeRef::to_node),
         })
@@ -98,8 +103,10 @@ async fn export<B: Backend>(State(backend): State<Arc<B>>) -> Response {
     .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct Whose {
+    /// A node's name, or any MAC or IP address.
     of: String,
 }
 
@@ -114,7 +121,14 @@ fn machine_called<'a>(text: &str, inventory: &'a Inventory, domain: &str) -> Opt
     inventory.by_name(name.as_bytes()).map(node).or_else(by_address).or_else(by_mac)
 }
 
-async fn timeline<B: Backend>(State(backend): State<Arc<B>>, Query(Whose { of }): Query<Whose>) -> Response {
+/// Show a machine, and what it has asked for.
+#[utoipa::path(
+    get,
+    path = "/v1/timeline",
+    params(Whose),
+    responses((status = 200, description = "The node, if it is one, and its events", body = Timeline)),
+)]
+async fn timeline(State(backend): Server, Query(Whose { of }): Query<Whose>) -> Response {
     answer(move || {
         let snapshot = backend.snapshot()?;
         let machine = machine_called(&of, &snapshot.intent.inventory, &snapshot.addressing.domain)
@@ -122,26 +136,34 @@ async fn timeline<B: Backend>(State(backend): State<Arc<B>>, Query(Whose { of })
                 Error::NotFound(format!("{of:?} is not a node's name, a MAC address or an IP address"))
             })?;
         let node = match machine {
-            Machine::Node(node) => {
-                let last_event = backend.last_events(&[node.id()]).into_values().next();
-                Some(Viewer::new(&*backend, &snapshot).node(node, last_event))
-            }
+            Machine::Node(node) => Some(backend.viewer(&snapshot, &[node])?(node)),
             _ => None,
         };
-        json(&Timeline { node, events: backend.timeline(machine) })
+        json(&Timeline { node, events: backend.timeline(machine)? })
     })
     .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct EditOptions {
+    /// Check the edit and report its effect, but change nothing.
     #[serde(default)]
     dry_run: bool,
 }
 
-async fn submit_edit<B: Backend>(
-    State(backend): State<Arc<B>>,
+/// Make an edit, all or nothing.
+#[utoipa::path(
+    post,
+    path = "/v1/edits",
+    params(EditOptions),
+    request_body = Edit,
+    responses((status = 200, description = "What it did. A refusal has status 422 and `problems`", body = Report)),
+)]
+async fn submit_edit(
+    State(backend): Server,
+    Extension(who): Extension<Actor>,
     Query(options): Query<EditOptions>,
     body: Body,
 ) -> Response {
@@ -155,48 +177,39 @@ async fn submit_edit<B: Backend>(
         let edit: Edit = serde_json::from_slice(&bytes)
             .map_err(|error| Error::BadRequest(format!("not an edit: {error}")))?;
         drop(bytes);
-        json(&edit::perform(&*backend, edit, options.dry_run)?)
+        json(&edit::perform(&*backend, edit, &who, options.dry_run)?)
     })
     .await
 }
 
-/// Reads a request's body from a blocking thread.
-struct BodyReader {
-    body: Body,
-    rest: Bytes,
-    runtime: Handle,
-}
-
-impl Read for BodyReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.rest.is_empty() {
-            let Some(frame) = self.runtime.block_on(self.body.frame()) else { return Ok(0) };
-            self.rest = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
-        }
-        (&self.rest.split_to(self.rest.len().min(buffer.len()))[..]).read(buffer)
-    }
-}
-
-async fn upload<B: Backend>(State(backend): State<Arc<B>>, body: Body) -> Response {
-    let (announced, runtime) = (body.size_hint().lower(), Handle::current());
+/// Store a file, for an edit to name.
+#[utoipa::path(
+    post,
+    path = "/v1/artifacts",
+    request_body(content_type = "application/octet-stream"),
+    responses((status = 200, description = "Its sum and size", body = Artifact)),
+)]
+async fn upload(State(backend): Server, body: Body) -> Response {
+    let announced = body.size_hint().lower();
     answer(move || {
-        let artifacts = backend.artifacts();
-        let stored = artifacts
-            .check_room_for(announced)
-            .and_then(|()| artifacts.add(BodyReader { body, rest: Bytes::new(), runtime }));
+        let stored = backend.add_artifact(announced, &mut BodyReader::new(body));
         json(&stored.map_err(|error| Error::Storage(format!("the server cannot store it: {error}")))?)
     })
     .await
 }
 
-async fn artifact<B: Backend>(State(backend): State<Arc<B>>, Path(sha256): Path<String>) -> Response {
+/// Ask whether the server has a file.
+#[utoipa::path(
+    get,
+    path = "/v1/artifacts/{sha256}",
+    params(("sha256" = Digest, Path)),
+    responses((status = 200, description = "It has an intact copy", body = Artifact)),
+)]
+async fn artifact(State(backend): Server, Path(sha256): Path<Digest>) -> Response {
     answer(move || {
-        let sha256 = parsed(&sha256)?;
-        let opened = backend
-            .artifacts()
-            .verify(sha256)
-            .map_err(|fault| Error::NotFound(format!("{sha256} {fault}")))?;
-        json(&Artifact { sha256, size: opened.size })
+        let size =
+            backend.artifact_size(sha256).map_err(|fault| Error::NotFound(format!("{sha256} {fault}")))?;
+        json(&Artifact { sha256, size })
     })
     .await
 }

@@ -2,81 +2,47 @@
 
 use std::collections::HashMap;
 
-use rackboot_contract::api::{NextBoot, NodeView, ProfileView, TimelineEntry};
-use rackboot_contract::intent::{Intent, LiveProfile};
+use rackboot_contract::api::{NextBoot, NodeView, ProfileView};
+use rackboot_contract::intent::{Intent, Resolution};
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::Revision;
 use rackboot_contract::selector::natural_order;
 
-use crate::artifacts::{Artifacts, Fault};
-use crate::{Backend, Snapshot};
-
-/// Larger files are left to the check that runs in the background, so that no answer waits long.
-const VERIFY_AT_ONCE: u64 = 128 << 20;
-
-/// Works out what nodes boot next, and whether they can.
-pub struct Viewer<'a, B> {
-    backend: &'a B,
-    snapshot: &'a Snapshot,
-    /// By profile name.
-    file_faults: HashMap<&'a str, String>,
+/// As far as the intent says.
+pub fn next_boot(resolution: Resolution<'_>) -> NextBoot {
+    NextBoot {
+        profile: resolution.target().map(|(name, _)| name.clone()),
+        revision: resolution.target().map(|(_, revision)| revision),
+        reason: resolution.to_string(),
+        cmdline: None,
+        obstacle: None,
+    }
 }
 
-/// The first of a revision's files that cannot be served.
-fn file_fault(revision: &Revision, artifacts: &Artifacts) -> Option<String> {
-    revision.profile.boot_files().find_map(|(role, file)| {
-        let opened = if file.size <= VERIFY_AT_ONCE {
-            artifacts.verify(file.sha256)
-        } else {
-            artifacts.read(file.sha256)
-        };
-        let fault =
-            opened.map_or_else(Some, |opened| (opened.size != file.size).then_some(Fault::Damaged))?;
-        Some(format!("the {role} of profile {} {fault}; give {} again", revision.profile.name, file.source))
-    })
+pub fn node(node: NodeRef<'_>, next_boot: NextBoot) -> NodeView {
+    let unpacked = node.to_node();
+    let first = unpacked.interfaces.first();
+    NodeView {
+        id: node.id(),
+        mac: first.and_then(|interface| interface.mac),
+        ip: first.and_then(|interface| interface.ip),
+        next_boot,
+        last_event: None,
+        placement: None,
+        node: unpacked,
+    }
 }
 
-impl<'a, B: Backend> Viewer<'a, B> {
-    pub fn new(backend: &'a B, snapshot: &'a Snapshot) -> Self {
-        let fault_of =
-            |live: &'a LiveProfile| Some((live.name(), file_fault(&live.revision, backend.artifacts())?));
-        Self {
-            backend,
-            snapshot,
-            file_faults: snapshot.intent.live_profiles().iter().filter_map(fault_of).collect(),
-        }
-    }
-
-    pub fn next_boot(&self, node: NodeRef<'_>) -> NextBoot {
-        let resolution = self.snapshot.intent.resolve(node);
-        let cmdline =
-            resolution.profile().and_then(|live| live.cmdlines(node, &self.snapshot.addressing).next());
-        let file_fault = || self.file_faults.get(resolution.profile()?.name()).cloned();
-        let (cmdline, cmdline_fault) =
-            cmdline.transpose().map_or_else(|fault| (None, Some(fault)), |line| (line, None));
-        NextBoot {
-            profile: resolution.target().map(|(name, _)| name.clone()),
-            revision: resolution.target().map(|(_, revision)| revision),
-            reason: resolution.to_string(),
-            cmdline,
-            obstacle: resolution
-                .profile()
-                .and_then(|_| self.backend.network_obstacle(node).or_else(file_fault).or(cmdline_fault)),
-        }
-    }
-
-    pub fn node(&self, node: NodeRef<'_>, last_event: Option<TimelineEntry>) -> NodeView {
-        let unpacked = node.to_node();
-        let first = unpacked.interfaces.first();
-        NodeView {
-            id: node.id(),
-            mac: first.and_then(|interface| interface.mac),
-            ip: first.and_then(|interface| interface.ip),
-            next_boot: self.next_boot(node),
-            last_event,
-            node: unpacked,
-        }
-    }
+/// Several timelines as one, oldest first. A clock that stepped back reorders none of them in itself.
+pub fn interleave<T>(timelines: impl Iterator<Item = Vec<T>>, time_of: impl Fn(&T) -> u64) -> Vec<T> {
+    let with_rising_times = |entries: Vec<T>| {
+        entries.into_iter().scan(0, |latest, entry| {
+            *latest = time_of(&entry).max(*latest);
+            Some((*latest, entry))
+        })
+    };
+    let mut merged: Vec<_> = timelines.flat_map(with_rising_times).collect();
+    merged.sort_by_key(|(time, _)| *time);
+    merged.into_iter().map(|(_, entry)| entry).collect()
 }
 
 pub(crate) fn sorted_by_name<'a>(nodes: impl Iterator<Item = NodeRef<'a>>) -> Vec<NodeRef<'a>> {

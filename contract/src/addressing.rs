@@ -16,6 +16,7 @@ pub struct Pool {
 }
 
 crate::serde_as_text!(Pool);
+crate::schema_as_text!(Pool, "A range of addresses, as in 192.0.2.200-192.0.2.250");
 
 impl Pool {
     /// Clients can make us remember every address of a pool, so its size bounds that memory.
@@ -88,6 +89,28 @@ pub enum Misplaced {
 }
 
 impl Addressing {
+    /// For a plane, which knows no controller's networks: every address fits, and every value of a template is there.
+    pub fn anywhere() -> Self {
+        let subnet =
+            Subnet { net: Ipv4Net::default(), pool: None, router: Some(Ipv4Addr::UNSPECIFIED), server: None };
+        Self {
+            subnets: vec![subnet],
+            own_addresses: Vec::new(),
+            domain: "cluster.internal".into(),
+            http_port: 80,
+        }
+    }
+
+    /// Whether a node reaches `host`, a name or an address, without leaving the served networks.
+    pub fn is_near(&self, host: &str) -> bool {
+        match host.parse() {
+            Ok(address) => self.own_addresses.contains(&address) || self.subnet_of(address).is_some(),
+            Err(_) => {
+                !host.contains('.') || host.to_ascii_lowercase().ends_with(&format!(".{}", self.domain))
+            }
+        }
+    }
+
     pub fn subnet_of(&self, address: Ipv4Addr) -> Option<&Subnet> {
         self.subnets.iter().find(|subnet| subnet.net.contains(&address))
     }

@@ -146,3 +146,23 @@ fn words_of(line: &str) -> Result<Vec<&str>, String> {
     };
     line.split_whitespace().map(check).collect()
 }
+
+/// The hosts from which a command line has the initrd fetch a root image or an installer.
+pub fn root_hosts(line: &str) -> impl Iterator<Item = &str> {
+    const KEYS: [&str; 9] = [
+        "root",
+        "netroot",
+        "fetch",
+        "url",
+        "inst.repo",
+        "inst.stage2",
+        "inst.ks",
+        "coreos.live.rootfs_url",
+        "httproot",
+    ];
+    line.split(' ').filter_map(|word| {
+        let (_, value) = word.split_once('=').filter(|(key, _)| KEYS.contains(key))?;
+        let authority = value.split_once("://")?.1.split('/').next()?;
+        authority.rsplit('@').next()?.split(':').next()
+    })
+}

@@ -2,6 +2,7 @@
 //!
 //! An [`intent::Intent`] is all that an operator wants: an [`inventory::Inventory`] of nodes, and profiles.
 //! [`edit::plan`] turns an intent and an [`edit::Edit`] into the next intent, or into a list of problems.
+//! [`sync`] has the messages between a controller and a plane, and [`layers`] lays local intent over the plane's.
 
 pub mod addressing;
 pub mod api;
@@ -9,5 +10,9 @@ pub mod cmdline;
 pub mod edit;
 pub mod intent;
 pub mod inventory;
+pub mod layers;
 pub mod model;
 pub mod selector;
+pub mod sync;
+
+use model::{schema_as_text, text_as_in_serde};

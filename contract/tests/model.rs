@@ -294,3 +294,48 @@ fn a_command_line_that_would_fail_or_act_is_refused_when_it_is_written() {
     assert_refused(site.set("r1n01", json!({"labels": {"rack": "a && shell"}})), "lone `&&`");
     assert_refused(site.set("r1n01", json!({"unset": ["labels.rack"]})), "no value");
 }
+
+#[test]
+fn the_index_of_domains_places_a_node_where_trying_each_selector_would() {
+    let selectors = [
+        "all",
+        "r1n01",
+        "r[1-2]n01",
+        "login*,r2n01",
+        "*9",
+        "rack=r1",
+        "rack=r*",
+        "rack=*,cores>64",
+        "rack!=r1",
+        "r1*,cores=64",
+        "!login9",
+    ];
+    for (first, second) in
+        selectors.iter().flat_map(|first| selectors.iter().map(move |second| (first, second)))
+    {
+        let mut site = Site::new();
+        let matches = |text: &str, node| text.parse::<Selector>().unwrap().matches(node);
+        let overlap = site.intent.inventory.nodes().any(|node| matches(first, node) && matches(second, node));
+        let domains = json!([{"name": "a", "select": first}, {"name": "b", "select": second}]);
+        match site.edit(json!({"apply": {"domains": domains}})) {
+            Err(refusal) => assert!(overlap && refusal.contains("two domains, a and b"), "{first} {second}"),
+            Ok(_) => {
+                site.set("login10", json!({"vars": {"moved": "last"}})).unwrap();
+                let names = |domain| fold(site.intent.nodes_in(domain).map(|node| node.name()));
+                assert_eq!(
+                    (overlap, names("a"), names("b")),
+                    (false, site.select(first), site.select(second))
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn only_a_root_image_beyond_the_served_networks_needs_the_uplink() {
+    let line = "root=live:https://u:p@images.example:8443/r fetch=http://192.0.2.1/r url=http://repo.Cluster.internal/r \
+                inst.repo=nfs://head/r inst.ks=http://10.0.0.1/ks log=https://logs.example root=/dev/sda";
+    let far =
+        rackboot_contract::cmdline::root_hosts(line).filter(|host| !Site::new().addressing.is_near(host));
+    assert_eq!(far.collect::<Vec<_>>(), ["images.example", "10.0.0.1"]);
+}

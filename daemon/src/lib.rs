@@ -6,4 +6,5 @@ mod history;
 mod net;
 mod serve;
 mod store;
+mod sync;
 mod text;

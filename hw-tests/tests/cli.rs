@@ -44,7 +44,7 @@ fn eighty_nodes_go_from_a_spreadsheet_to_bootable() {
     assert_says(&rack.daemon.cli("status"), &["0 of 80 nodes can boot", "80 nodes without a profile"]);
 
     rack.add_profile();
-    assert_says(&rack.daemon.cli("status"), &["80 of 80 nodes can boot from local files"]);
+    assert_says(&rack.daemon.cli("status"), &["80 of 80 nodes can boot with the uplink cut"]);
     assert_eq!(names(&rack.daemon.json("node list n[9-11],n41,rack=r1")), ["n9", "n10", "n11"]);
 
     let listed = &rack.daemon.json("node list n80")[0];

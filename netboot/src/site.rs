@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use rackboot_contract::addressing::{Addressing, Subnet};
 use rackboot_contract::api::NetworkView;
-use rackboot_contract::model::Mac;
+use rackboot_contract::model::{Firmware, Mac};
 
 use crate::boot::Loaders;
 use crate::config::{Config, NetworkConfig};
@@ -109,6 +109,14 @@ impl Site {
 
     pub fn network_of(&self, address: Ipv4Addr) -> Option<&Network> {
         self.networks.iter().find(|network| network.subnet.net.contains(&address))
+    }
+
+    /// Whether there is a loader for `firmware`, or any at all if that is not known.
+    pub fn check_loader(&self, firmware: Option<Firmware>) -> Result<(), String> {
+        let is_there = self.host.loaders.iter().any(|(kind, _)| firmware.is_none_or(|wanted| wanted == kind));
+        is_there
+            .then_some(())
+            .ok_or_else(|| format!("there is no iPXE loader in {}", self.config.loader_dir.display()))
     }
 
     /// Whether `client` is on a served subnet or is this host.

@@ -1,50 +1,12 @@
 //! From an edit to the records that it writes.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use hashbrown::{HashMap, HashSet};
 
-use hashbrown::HashSet;
-
-use super::{Context, Edit, NodePatch, Problem, ProfilePatch};
-use crate::intent::Intent;
-use crate::inventory::{Builder, Collision, Inventory, NodeRef};
-use crate::model::{Name, Node, NodeId, OWN_DISK, Profile, ProfileHistory};
+use super::{Changes, Context, Edit, NodePatch, Problem, ProfilePatch, Rewrite};
+use crate::intent::{Domain, Domains, Intent};
+use crate::inventory::{Inventory, NodeRef};
+use crate::model::{Name, Node, NodeId, Profile};
 use crate::selector::{Selector, fold};
-
-/// The records that differ after an edit. A store writes them in one transaction.
-#[derive(Default)]
-pub struct Changes {
-    /// New and changed nodes, in the order that they were given.
-    pub nodes: Vec<(NodeId, Node)>,
-    pub removed_nodes: Vec<NodeId>,
-    pub profiles: BTreeMap<Name, ProfileHistory>,
-}
-
-impl Changes {
-    pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty() && self.removed_nodes.is_empty() && self.profiles.is_empty()
-    }
-
-    /// Written nodes come last in the new inventory, so a collision blames them and not the node that was there.
-    pub(super) fn applied_to(&self, current: &Intent) -> (Intent, Vec<Collision>) {
-        let mut profiles = current.profiles.clone();
-        profiles.extend(self.profiles.clone());
-        let replaced: HashSet<NodeId> =
-            self.nodes.iter().map(|(id, _)| id).chain(&self.removed_nodes).copied().collect();
-        if replaced.is_empty() {
-            return (Intent::new(current.inventory.clone(), profiles), Vec::new());
-        }
-        let mut builder = Builder::sized_like(&current.inventory);
-        current
-            .inventory
-            .nodes()
-            .filter(|node| !replaced.contains(&node.id()))
-            .for_each(|node| builder.copy(node));
-        self.nodes.iter().for_each(|(id, node)| builder.push(*id, node));
-        let (inventory, collisions) = builder.finish();
-        (Intent::new(Arc::new(inventory), profiles), collisions)
-    }
-}
 
 pub(super) struct Draft<'a> {
     current: &'a Intent,
@@ -66,6 +28,13 @@ impl<'a> Draft<'a> {
             let limit = format!("one server holds at most {} nodes", Inventory::MAX_NODES);
             (self.changes, self.problems) = (Changes::default(), vec![Problem::general(limit)]);
         }
+        let is_new = |name: &&Name| self.current.domains.get(name).is_none();
+        if self.current.domains.all().len() + self.changes.domains.keys().filter(is_new).count()
+            > Domains::MAX
+        {
+            let limit = format!("one plane holds at most {} domains", Domains::MAX);
+            (self.changes, self.problems) = (Changes::default(), vec![Problem::general(limit)]);
+        }
         (self.changes, self.unchanged, self.problems)
     }
 
@@ -74,9 +43,11 @@ impl<'a> Draft<'a> {
         match edit {
             Edit::Apply(objects) => {
                 self.refuse_repeats("profile", objects.profiles.iter().map(|profile| &profile.name));
+                self.refuse_repeats("domain", objects.domains.iter().map(|domain| &domain.name));
                 if self.refuse_repeats("node", objects.nodes.iter().map(|node| &node.name)) {
                     return;
                 }
+                objects.domains.into_iter().for_each(|domain| self.put_domain(domain));
                 objects.profiles.into_iter().for_each(|profile| self.put_profile(profile));
                 objects.nodes.into_iter().for_each(|node| self.put_node(inventory.node(&node.name), node));
             }
@@ -105,16 +76,51 @@ impl<'a> Draft<'a> {
             Edit::AddProfile { name, patch } | Edit::SetProfile { name, patch } => {
                 self.patch_profile(name, patch)
             }
-            Edit::RemoveProfile { name } => {
-                match self.current.profiles.get(&name).filter(|kept| kept.live().is_some()) {
-                    Some(history) => {
-                        let retired =
-                            ProfileHistory { last_number: history.last_number, revisions: Vec::new() };
-                        self.changes.profiles.insert(name, retired);
-                    }
-                    None => self.refuse_profile(&name, "there is no such profile"),
-                }
+            Edit::RemoveProfile { name } if self.current.live_profile(&name).is_none() => {
+                self.refuse_profile(&name, "there is no such profile")
             }
+            Edit::RemoveProfile { name } => self.remove_profile(name),
+            Edit::AddDomain(Domain { name, .. }) if self.current.domains.get(&name).is_some() => {
+                let message = format!("domain {name} exists already; change it with `rackboot domain set`");
+                self.problems.push(Problem::general(message));
+            }
+            Edit::AddDomain(domain) | Edit::SetDomain(domain) => self.put_domain(domain),
+            Edit::RemoveDomain { name } if self.current.domains.get(&name).is_none() => {
+                self.problems.push(Problem::general(format!("there is no domain {name}")))
+            }
+            Edit::RemoveDomain { name } => drop(self.changes.domains.insert(name, None)),
+            Edit::Rewrite(rewrite) => self.rewrite(rewrite),
+        }
+    }
+
+    fn rewrite(&mut self, Rewrite { nodes, profiles }: Rewrite) {
+        let inventory = &*self.current.inventory;
+        let by_id: HashMap<NodeId, NodeRef<'_>> = inventory.nodes().map(|node| (node.id(), node)).collect();
+        for (id, node) in nodes {
+            match node {
+                Some(node) => self.put_node_as(id, by_id.get(&id).copied(), node),
+                None => self.changes.removed_nodes.extend(by_id.get(&id).map(|node| node.id())),
+            }
+        }
+        for (name, profile) in profiles {
+            match profile {
+                Some(profile) => self.put_profile(profile),
+                None => self.remove_profile(name),
+            }
+        }
+    }
+
+    fn put_domain(&mut self, domain: Domain) {
+        if self.current.domains.get(&domain.name) == Some(&domain) {
+            self.unchanged += 1;
+        } else {
+            self.changes.domains.insert(domain.name, Some(domain.select));
+        }
+    }
+
+    fn remove_profile(&mut self, name: Name) {
+        if let Some(history) = self.current.profiles.get(&name).filter(|kept| kept.live().is_some()) {
+            self.changes.profiles.insert(name, history.retired());
         }
     }
 
@@ -152,15 +158,17 @@ impl<'a> Draft<'a> {
     }
 
     fn put_node(&mut self, before: Option<NodeRef<'_>>, node: Node) {
-        match (node.check(), before) {
-            (Err(message), _) => self.problems.push(Problem::of_node(node.name, message)),
-            (Ok(()), Some(before)) if before.to_node() == node => self.unchanged += 1,
-            (Ok(()), Some(before)) => self.changes.nodes.push((before.id(), node)),
-            (Ok(()), None) => {
-                self.changes
-                    .nodes
-                    .push((NodeId(self.context.first_new_id.0.wrapping_add(self.added as u64)), node));
-                self.added += 1;
+        let new_id = NodeId(self.context.first_new_id.0.wrapping_add(self.added as u64));
+        self.put_node_as(before.map_or(new_id, NodeRef::id), before, node);
+    }
+
+    fn put_node_as(&mut self, id: NodeId, before: Option<NodeRef<'_>>, node: Node) {
+        match node.check() {
+            Err(message) => self.problems.push(Problem::of_node(node.name, message)),
+            Ok(()) if before.is_some_and(|before| before.to_node() == node) => self.unchanged += 1,
+            Ok(()) => {
+                self.changes.nodes.push((id, node));
+                self.added += usize::from(before.is_none());
             }
         }
     }
@@ -179,17 +187,8 @@ impl<'a> Draft<'a> {
     fn put_profile(&mut self, profile: Profile) {
         let name = profile.name.clone();
         let mut history = self.current.profiles.get(&name).cloned().unwrap_or_default();
-        let fits_url =
-            |file: &str| file.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if *name == *OWN_DISK {
-            self.refuse_profile(&name, "that name is built in, and means the node's own disk");
-        } else if let Some(file) = profile.files.keys().find(|file| !fits_url(file)) {
-            self.refuse_profile(
-                &name,
-                &format!("the file name {file} may have only ASCII letters, digits and _-."),
-            );
-        } else if let Some((role, file)) = profile.boot_files().find(|(_, file)| file.size == 0) {
-            self.refuse_profile(&name, &format!("its {role}, {}, is empty", file.source));
+        if let Err(message) = profile.check() {
+            self.refuse_profile(&name, &message);
         } else if history.live().is_some_and(|live| live.profile == profile) {
             self.unchanged += 1;
         } else {

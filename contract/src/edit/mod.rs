@@ -1,5 +1,6 @@
 //! Every change to the intent, as data, and the one path that checks it.
 
+mod changes;
 mod draft;
 mod patch;
 mod report;
@@ -10,28 +11,34 @@ use std::fmt;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-pub use draft::Changes;
+pub use changes::Changes;
 pub use patch::{NodePatch, ProfilePatch};
-pub use report::{NextBoots, ProfileChange, Report};
+pub use report::{DomainChange, NextBoots, ProfileChange, Report};
 pub use validate::readdressing;
 
 use crate::addressing::Addressing;
-use crate::intent::Intent;
+use crate::intent::{Domain, Intent};
 use crate::model::{BootFile, Mac, Name, Node, NodeId, Profile};
 use crate::selector::Selector;
 
 /// What `rackboot apply` reads and `rackboot export` writes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>"))]
+#[schema(bound = "")]
 pub struct Objects<F = BootFile> {
+    /// Only a plane has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub domains: Vec<Domain>,
     #[serde(default)]
+    #[schema(value_type = Vec<Profile>)]
     pub profiles: Vec<Profile<F>>,
     #[serde(default)]
     pub nodes: Vec<Node>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Edit {
     /// Adds or wholly replaces each object, and leaves all others alone.
@@ -61,10 +68,25 @@ pub enum Edit {
     RemoveProfile {
         name: Name,
     },
+    AddDomain(Domain),
+    /// Adds the domain if it is new.
+    SetDomain(Domain),
+    RemoveDomain {
+        name: Name,
+    },
+    #[serde(skip)]
+    Rewrite(Rewrite),
+}
+
+/// Whole objects by identity, as a server writes them when an override ends. None removes one.
+#[derive(Debug, Clone, Default)]
+pub struct Rewrite {
+    pub nodes: Vec<(NodeId, Option<Node>)>,
+    pub profiles: Vec<(Name, Option<Profile>)>,
 }
 
 /// One reason to refuse an edit.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Name>,
@@ -72,6 +94,9 @@ pub struct Problem {
     /// The node with which it clashes. The message ends with this name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub other_node: Option<Name>,
+    /// The profiles that have a part in it.
+    #[serde(skip)]
+    pub profiles: Vec<Name>,
 }
 
 impl Problem {
@@ -116,9 +141,20 @@ pub fn plan(current: &Intent, edit: Edit, context: Context<'_>) -> Result<Plan, 
     let mut draft = draft::Draft::new(current, context);
     draft.make(edit);
     let (changes, unchanged, mut problems) = draft.finish();
-    let (next, collisions) = changes.applied_to(current);
-    problems.extend(collisions.into_iter().map(Problem::from));
-    let mut report = Report::of(&changes, unchanged, current);
+    let (plan, more) = assess(current, changes, unchanged, context);
+    problems.extend(more);
+    if problems.is_empty() { Ok(plan) } else { Err(problems) }
+}
+
+/// The plan is good only if there are no problems.
+pub(crate) fn assess(
+    current: &Intent,
+    changes: Changes,
+    unchanged: usize,
+    context: Context<'_>,
+) -> (Plan, Vec<Problem>) {
+    let (next, mut problems) = changes.applied_to(current);
+    let mut report = Report::of(&changes, unchanged, current, &next);
     validate::outcome(current, &next, &changes, context, &mut problems, &mut report);
-    if problems.is_empty() { Ok(Plan { next, changes, report }) } else { Err(problems) }
+    (Plan { next, changes, report }, problems)
 }

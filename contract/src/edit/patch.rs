@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use crate::model::{BootFile, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, Profile};
+use crate::model::{BootFile, Firmware, Interface, Ipv4, Ipv6, Key, LocalBoot, Mac, Name, Node, Profile};
 use crate::selector::Selector;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -16,7 +17,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 macro_rules! patch {
     ($(#[$about:meta])* $name:ident { $($(#[$field_about:meta])* $field:ident: $kind:ty,)+ }) => {
         $(#[$about])*
-        #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
             $($(#[$field_about])* #[serde(skip_serializing_if = "is_default")] pub $field: $kind,)+
@@ -29,9 +30,12 @@ patch!(NodePatch {
     /// Which interface `mac`, `ip` and `ipv6` are for. The default is the first.
     interface: Option<Name>,
     mac: Option<Mac>,
+    #[schema(value_type = Option<Ipv4>)]
     ip: Option<Ipv4Addr>,
+    #[schema(value_type = Option<Ipv6>)]
     ipv6: Option<Ipv6Addr>,
     bmc_mac: Option<Mac>,
+    #[schema(value_type = Option<Ipv4>)]
     bmc_ip: Option<Ipv4Addr>,
     profile: Option<Name>,
     firmware: Option<Firmware>,

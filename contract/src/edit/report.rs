@@ -1,18 +1,23 @@
 //! What an edit did, or would do.
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Changes;
 use crate::intent::Intent;
 use crate::model::{Name, NodeId};
+use crate::selector::{abridged, fold};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = EditReport)]
 pub struct Report {
     pub added_nodes: Vec<Name>,
     pub changed_nodes: Vec<Name>,
     pub removed_nodes: Vec<Name>,
     pub profiles: Vec<ProfileChange>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub domains: Vec<DomainChange>,
     /// Objects that were named and are already as asked.
     pub unchanged: usize,
     /// The nodes that will boot something else than before.
@@ -20,14 +25,21 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ProfileChange {
     pub name: Name,
     /// None if the profile was removed.
     pub revision: Option<u32>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct DomainChange {
+    pub name: Name,
+    /// How many it selects. None if the domain was removed.
+    pub nodes: Option<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct NextBoots {
     /// None for the nodes' own disks.
     pub profile: Option<Name>,
@@ -36,7 +48,7 @@ pub struct NextBoots {
 }
 
 impl Report {
-    pub(super) fn of(changes: &Changes, unchanged: usize, current: &Intent) -> Self {
+    pub(super) fn of(changes: &Changes, unchanged: usize, current: &Intent, next: &Intent) -> Self {
         let mut report = Self { unchanged, ..Self::default() };
         let removed: HashSet<NodeId> = changes.removed_nodes.iter().copied().collect();
         let mut added: HashSet<NodeId> = changes.nodes.iter().map(|(id, _)| *id).collect();
@@ -54,6 +66,34 @@ impl Report {
                 .profiles
                 .push(ProfileChange { name: name.clone(), revision: history.live().map(|live| live.number) });
         }
+        if !changes.domains.is_empty() {
+            let sizes: HashMap<&Name, usize> = next.domain_sizes().collect();
+            let change = |name: &Name| DomainChange { name: name.clone(), nodes: sizes.get(name).copied() };
+            report.domains = changes.domains.keys().map(change).collect();
+        }
         report
+    }
+
+    /// A line for each kind of object that changed.
+    pub fn lines(&self) -> Vec<String> {
+        let nodes = |count: usize| format!("{count} node{}", if count == 1 { "" } else { "s" });
+        let domains = self.domains.iter().map(|DomainChange { name, nodes: count }| {
+            format!("domain {name}: {}", count.map_or("removed".into(), nodes))
+        });
+        let profiles = self.profiles.iter().map(|ProfileChange { name, revision }| {
+            format!(
+                "profile {name}: {}",
+                revision.map_or("removed".into(), |number| format!("revision {number}"))
+            )
+        });
+        let lists = [
+            ("added", &self.added_nodes),
+            ("changed", &self.changed_nodes),
+            ("removed", &self.removed_nodes),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty()).map(|(verb, names)| {
+            format!("{} {verb}: {}", nodes(names.len()), abridged(fold(names.iter().map(|name| &**name))))
+        });
+        domains.chain(profiles).chain(lists).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Changes, Context, NextBoots, Problem, Report};
 use crate::addressing::{Addressing, Misplaced};
-use crate::intent::Intent;
+use crate::intent::{Intent, LiveProfile};
 use crate::inventory::{Collision, NodeRef, PortRef};
 use crate::model::{Name, OWN_DISK};
 use crate::selector::fold;
@@ -21,6 +21,12 @@ impl From<Collision> for Problem {
     }
 }
 
+impl Problem {
+    fn involving<const N: usize>(self, profiles: [&LiveProfile; N]) -> Self {
+        Self { profiles: profiles.map(|live| live.revision.profile.name.clone()).into(), ..self }
+    }
+}
+
 /// Checks only what the edit touches, so that a fault elsewhere never blocks an urgent change.
 pub(super) fn outcome(
     current: &Intent,
@@ -31,9 +37,10 @@ pub(super) fn outcome(
     report: &mut Report,
 ) {
     let broken = next.live_profiles().iter().filter(|live| changes.profiles.contains_key(live.name()));
-    let broken =
-        broken.filter_map(|live| Some(format!("profile {}: {}", live.name(), live.template_error()?)));
-    problems.extend(broken.map(Problem::general));
+    problems.extend(broken.filter_map(|live| {
+        let message = format!("profile {}: {}", live.name(), live.template_error()?);
+        Some(Problem::general(message).involving([live]))
+    }));
 
     let first_written = next.inventory.len() - changes.nodes.len();
     let first_affected = if changes.profiles.is_empty() { first_written } else { 0 };
@@ -46,18 +53,18 @@ pub(super) fn outcome(
         if is_written {
             check_addresses(node, before, context, &mut refuse, &mut unserved_bmcs);
         }
-        let resolution = next.resolve(node);
-        let boot_changes = resolution.target() != before.and_then(|before| current.resolve(before).target());
+        let resolution = next.wanted(node);
+        let boot_changes = resolution.target() != before.and_then(|before| current.wanted(before).target());
         if boot_changes {
             next_boots.entry(resolution.target()).or_default().push(node.to_name());
         }
-        if let Err(message) = check_profile(node, current, next) {
-            refuse(message);
+        if let Err(problem) = check_profile(node, current, next) {
+            problems.push(problem);
         } else if let Some(live) = resolution.profile().filter(|live| live.template_error().is_none())
             && (is_written || boot_changes)
             && let Some(message) = live.cmdlines(node, context.addressing).find_map(Result::err)
         {
-            refuse(message);
+            problems.push(Problem::of_node(node.to_name(), message).involving([live]));
         }
     }
 
@@ -123,23 +130,26 @@ pub fn readdressing(intent: &Intent, old: &Addressing, new: &Addressing) -> Vec<
     intent.inventory.nodes().filter_map(problem).collect()
 }
 
-fn check_profile(node: NodeRef<'_>, current: &Intent, next: &Intent) -> Result<(), String> {
+fn check_profile(node: NodeRef<'_>, current: &Intent, next: &Intent) -> Result<(), Problem> {
+    let problem = |message: String| Problem::of_node(node.to_name(), message);
     if let Some(pin) =
         node.pinned_profile().filter(|&pin| pin != OWN_DISK && next.live_profile(pin).is_none())
     {
         return Err(match current.live_profile(pin) {
-            Some(_) => format!(
+            Some(live) => problem(format!(
                 "it is pinned to profile {pin}; pin another, or use `rackboot node set --unset profile`"
-            ),
-            None => format!(
+            ))
+            .involving([live]),
+            None => problem(format!(
                 "there is no profile {pin}; make it first with `rackboot profile set {pin} --kernel ...`"
-            ),
+            )),
         });
     }
-    next.tie(node).map_or(Ok(()), |[first, second]| {
+    next.tie(node).map_or(Ok(()), |pair @ [first, second]| {
         let (priority, first, second) = (first.revision.profile.priority, first.name(), second.name());
-        Err(format!(
+        Err(problem(format!(
             "profiles {first} and {second} both select it with priority {priority}; raise one with --priority"
         ))
+        .involving(pair))
     })
 }

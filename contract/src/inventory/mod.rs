@@ -80,6 +80,10 @@ impl Inventory {
         (0..self.nodes.len()).map(|position| NodeRef::new(self, position))
     }
 
+    pub(crate) fn at(&self, position: usize) -> NodeRef<'_> {
+        NodeRef::new(self, position)
+    }
+
     /// The node that has exactly this as its own name.
     pub fn node(&self, name: &str) -> Option<NodeRef<'_>> {
         self.by_name(name.as_bytes()).map(PortRef::node).filter(|node| node.name() == name)

@@ -8,6 +8,7 @@ use super::Invalid;
 pub struct Digest(pub [u8; 32]);
 
 crate::serde_as_text!(Digest);
+crate::schema_as_text!(Digest, "A SHA-256 sum", pattern = "^[0-9a-f]{64}$");
 
 impl FromStr for Digest {
     type Err = Invalid;

@@ -8,6 +8,10 @@ use super::Invalid;
 pub struct Mac(pub [u8; 6]);
 
 crate::serde_as_text!(Mac);
+crate::schema_as_text!(
+    Mac,
+    "A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are read too"
+);
 
 impl Mac {
     /// Whether one interface can own this address.

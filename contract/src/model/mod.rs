@@ -5,12 +5,14 @@ mod mac;
 mod name;
 mod node;
 mod profile;
+mod text;
 
 pub use digest::Digest;
 pub use mac::Mac;
 pub use name::{Key, Name};
 pub use node::{Bmc, Firmware, Interface, LocalBoot, Node, NodeId};
 pub use profile::{BootFile, FileRole, OWN_DISK, Profile, ProfileHistory, Revision};
+pub(crate) use text::{Ipv4, Ipv6, schema_as_text, text_as_in_serde};
 
 /// Text that is not what it should be.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -25,22 +27,4 @@ impl Invalid {
     pub fn new(text: &str, expected: &'static str, cause: impl Into<String>) -> Self {
         Self { text: text.chars().take(80).collect(), expected, cause: cause.into() }
     }
-}
-
-/// Makes serde read and write a type through its `FromStr` and `Display`.
-#[macro_export]
-macro_rules! serde_as_text {
-    ($($kind:ty),+) => {$(
-        impl serde::Serialize for $kind {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $kind {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-    )+};
 }

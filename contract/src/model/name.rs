@@ -14,6 +14,12 @@ pub struct Name(pub(crate) String);
 pub struct Key(pub(crate) String);
 
 crate::serde_as_text!(Name, Key);
+crate::schema_as_text!(
+    Name,
+    "One DNS label, other than `all`; it is kept in lower case",
+    pattern = "^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$"
+);
+crate::schema_as_text!(Key, "Up to 63 bytes of letters, digits and _-./, starting with a letter or digit");
 
 impl Name {
     /// The limit of a DNS label (RFC 1035 §2.3.4).

@@ -3,16 +3,17 @@ use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
-use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::{Key, Mac, Name};
+use super::{Ipv4, Ipv6, Key, Mac, Name};
 
 /// Stays with a node through every edit, a new name included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(pub u64);
 
 crate::serde_as_text!(NodeId);
+crate::schema_as_text!(NodeId, "Stays with a node for its life", pattern = "^[0-9a-f]{16}$");
 
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -28,7 +29,7 @@ impl FromStr for NodeId {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Node {
     pub name: Name,
@@ -53,7 +54,7 @@ pub struct Node {
 }
 
 /// With both a MAC and an IPv4 address it is a DHCP reservation; with only addresses, a DNS name.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Interface {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,23 +62,27 @@ pub struct Interface {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mac: Option<Mac>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Ipv4>)]
     pub ip: Option<Ipv4Addr>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Ipv6>)]
     pub ipv6: Option<Ipv6Addr>,
 }
 
 /// Known to DNS as `NODE-bmc`. It is never offered a boot file.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bmc {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mac: Option<Mac>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Ipv4>)]
     pub ip: Option<Ipv4Addr>,
 }
 
-/// Stored by position, so variants are only ever appended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// What a node starts with.
+// Stored by position, so variants are only ever appended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Firmware {
     Bios,
@@ -86,8 +91,9 @@ pub enum Firmware {
     UefiArm64,
 }
 
-/// How iPXE hands over to the node's own disk. Stored by position, so variants are only ever appended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// How iPXE hands over to the node's own disk.
+// Stored by position, so variants are only ever appended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LocalBoot {
     /// Return to the firmware, which tries its next boot entry.
@@ -96,25 +102,7 @@ pub enum LocalBoot {
     Sanboot,
 }
 
-macro_rules! text_as_in_serde {
-    ($($kind:ty),+) => {$(
-        impl FromStr for $kind {
-            type Err = serde::de::value::Error;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                Self::deserialize(text.into_deserializer())
-            }
-        }
-
-        impl fmt::Display for $kind {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )+};
-}
-
-text_as_in_serde!(Firmware, LocalBoot);
+crate::text_as_in_serde!(Firmware, LocalBoot);
 
 impl Node {
     /// The most aliases, interfaces, labels or variables that one node can have.

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Digest, Key, Name};
 use crate::selector::Selector;
@@ -10,15 +11,19 @@ use crate::selector::Selector;
 pub const OWN_DISK: &str = "local-disk";
 
 /// What a node boots. `F` is how files are named: by their source as written, or by content once stored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>"))]
+#[schema(bound = "", description = "What a node boots.")]
 pub struct Profile<F = BootFile> {
     pub name: Name,
+    #[schema(value_type = BootFile)]
     pub kernel: F,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<BootFile>)]
     pub initrds: Vec<F>,
     /// Served beside the kernel, such as a root image that the command line points to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<Key, BootFile>)]
     pub files: BTreeMap<Key, F>,
     #[serde(default)]
     pub cmdline: String,
@@ -29,13 +34,17 @@ pub struct Profile<F = BootFile> {
     pub priority: i32,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BootFile {
     /// The path or URL that it was copied from.
     pub source: String,
     pub sha256: Digest,
+    #[schema(minimum = 1)]
     pub size: u64,
+    /// Controllers fetch it from `source`, an http, https or s3 URL, and the plane keeps no copy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub link: bool,
 }
 
 /// A file's place in its profile. It displays as the end of the file's URL.
@@ -86,8 +95,35 @@ impl<F> Profile<F> {
     }
 }
 
+impl Profile {
+    /// The first thing that is wrong with this profile on its own, its command line aside.
+    pub fn check(&self) -> Result<(), String> {
+        let fits_url =
+            |file: &str| file.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        let is_fetchable = |source: &str| {
+            let (scheme, rest) = source.split_once("://").unwrap_or_default();
+            let has_secret =
+                rest.contains('?') || rest.split('/').next().is_some_and(|host| host.contains('@'));
+            matches!(scheme, "http" | "https" | "s3") && !has_secret
+        };
+        if *self.name == *OWN_DISK {
+            return Err("that name is built in, and means the node's own disk".into());
+        }
+        if let Some(file) = self.files.keys().find(|file| !fits_url(file)) {
+            return Err(format!("the file name {file} may have only ASCII letters, digits and _-."));
+        }
+        self.boot_files().try_for_each(|(role, file)| match file {
+            BootFile { size: 0, source, .. } => Err(format!("its {role}, {source}, is empty")),
+            BootFile { link: true, source, .. } if !is_fetchable(source) => Err(format!(
+                "its {role} is linked, and so needs an http, https or s3 URL without a password or query"
+            )),
+            _ => Ok(()),
+        })
+    }
+}
+
 /// One state of a profile. It never changes, so a boot that has begun sees it to the end.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Revision {
     pub number: u32,
     pub created_unix_ms: u64,
@@ -102,7 +138,7 @@ impl Revision {
 }
 
 /// All that is kept under one profile name.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProfileHistory {
     /// Outlives removal, so that no URL ever names two different files.
     pub last_number: u32,
@@ -115,6 +151,11 @@ impl ProfileHistory {
 
     pub fn live(&self) -> Option<&Revision> {
         self.revisions.last()
+    }
+
+    /// What is left once the profile is removed.
+    pub fn retired(&self) -> Self {
+        Self { last_number: self.last_number, revisions: Vec::new() }
     }
 
     pub fn push(&mut self, profile: Profile, created_unix_ms: u64) {

@@ -44,6 +44,17 @@ pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     text
 }
 
+/// Host ranges, cut short if the names do not fold well.
+pub fn abridged(mut ranges: String) -> String {
+    const MAX_LEN: usize = 400;
+    if ranges.len() > MAX_LEN {
+        ranges.truncate(ranges.floor_char_boundary(MAX_LEN));
+        ranges.truncate(ranges.rfind(',').unwrap_or(ranges.len()));
+        ranges.push_str(",...");
+    }
+    ranges
+}
+
 #[derive(PartialEq)]
 struct Parts<'a> {
     prefix: &'a str,

@@ -11,7 +11,7 @@ use std::str::FromStr;
 
 use hashbrown::HashSet;
 
-pub use fold::{fold, natural_order};
+pub use fold::{abridged, fold, natural_order};
 use pattern::Pattern;
 
 use crate::inventory::{Inventory, NodeRef};
@@ -26,6 +26,10 @@ pub struct Selector {
 }
 
 crate::serde_as_text!(Selector);
+crate::schema_as_text!(
+    Selector,
+    "Names, host ranges and label tests, as in `r1n[01-40]`, `rack=r1` or `all`"
+);
 
 /// Plain names are kept apart so that a long list of them costs one lookup.
 #[derive(Debug, Clone, Default)]
@@ -52,6 +56,28 @@ impl Selector {
         (self.included.is_empty() || self.included.contains(node))
             && !self.excluded.contains(node)
             && self.tests.iter().all(|test| test.holds(node))
+    }
+
+    /// For a node of which only the name is known.
+    pub fn matches_bare_name(&self, name: &str) -> bool {
+        self.tests.is_empty()
+            && (self.included.is_empty() || self.included.has(name))
+            && !self.excluded.has(name)
+    }
+
+    /// One of these starts the name or an alias of every match. There are none if that cannot be said.
+    pub(crate) fn name_prefixes(&self) -> Vec<&str> {
+        let patterns = self.included.patterns.iter().map(Pattern::prefix);
+        let prefixes: Vec<&str> = self.included.plain.iter().map(String::as_str).chain(patterns).collect();
+        if prefixes.contains(&"") { Vec::new() } else { prefixes }
+    }
+
+    /// Labels that every match has, each with how its value starts.
+    pub(crate) fn label_prefixes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tests.iter().filter_map(|LabelTest { key, test }| match test {
+            Test::Is(pattern) => Some((&**key, pattern.prefix())),
+            _ => None,
+        })
     }
 
     pub fn select<'a>(&self, inventory: &'a Inventory) -> impl Iterator<Item = NodeRef<'a>> {

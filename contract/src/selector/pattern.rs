@@ -32,6 +32,11 @@ impl Pattern {
         matches(&self.0, text.as_bytes())
     }
 
+    /// The text with which every match starts.
+    pub fn prefix(&self) -> &str {
+        if let Some(Piece::Text(text)) = self.0.first() { text } else { "" }
+    }
+
     /// Every name that the pattern stands for; none if it has a star.
     pub fn expand(&self) -> Vec<String> {
         self.0.iter().fold(vec![String::new()], |prefixes, piece| {

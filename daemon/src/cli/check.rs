@@ -28,12 +28,8 @@ pub fn run(source: &Source, format: Format, out: &mut String) -> Result<()> {
         writeln!(out, "{} is valid.\n", source.path().display())?;
         describe_networks(&findings.networks, out)?;
         writeln!(out)?;
-        if findings.loaders.is_empty() {
-            return Ok(writeln!(
-                out,
-                "There is no iPXE loader in {}: install Debian's ipxe package, or set loader_dir.",
-                folder.display()
-            )?);
+        if let Err(lack) = site.check_loader(None) {
+            return Ok(writeln!(out, "But {lack}: install Debian's ipxe package, or set loader_dir.")?);
         }
         let rows = findings
             .loaders

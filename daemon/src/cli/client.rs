@@ -1,25 +1,49 @@
-//! Calling the daemon's admin API.
+//! Calling the admin API of a daemon or a plane.
 
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use rackboot_admin::http::NO_SUCH_OPERATION;
+use rackboot_admin::tls::{self, Trust};
 use rackboot_contract::api::{Artifact, Failure};
 use rackboot_contract::edit::{Edit, Problem, Report};
 use rackboot_contract::model::Digest;
-use reqwest::StatusCode;
-use reqwest::blocking::{Body, RequestBuilder};
+use rackboot_contract::sync::AdminToken;
+use reqwest::blocking::{Body, ClientBuilder, RequestBuilder};
+use reqwest::{Method, StatusCode, Url, redirect};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub struct Client(reqwest::blocking::Client);
+use super::edits;
+use super::output::plain;
 
-fn url(path: &str) -> String {
-    format!("http://rackboot/v1/{path}")
+pub struct Client {
+    http: reqwest::blocking::Client,
+    origin: String,
+    token: Option<String>,
 }
 
 impl Client {
-    pub fn new(socket: PathBuf) -> Result<Self> {
+    fn new(builder: ClientBuilder, trust: Trust, origin: &str, token: Option<String>) -> Result<Self> {
+        let builder =
+            builder.tls_backend_preconfigured(tls::client_config(trust)).redirect(redirect::Policy::none());
+        Ok(Self { http: builder.timeout(None).build()?, origin: origin.trim_end_matches('/').into(), token })
+    }
+
+    pub fn remote(server: &str) -> Result<Self> {
+        let url = Url::parse(server).ok().filter(|url| url.scheme() == "https");
+        let url = url.context("--server needs a URL such as https://plane.example:8443")?;
+        let token = std::env::var("RACKBOOT_TOKEN").ok().filter(|token| !token.is_empty());
+        let token = token.context("--server needs a token in RACKBOOT_TOKEN; see `rackboot token add`")?;
+        let token: AdminToken = token.parse().context("cannot use RACKBOOT_TOKEN")?;
+        let builder = ClientBuilder::new().connect_timeout(Duration::from_secs(15));
+        Self::new(builder, Trust::PinOrRoots(token.pin), url.as_str(), Some(token.to_string()))
+    }
+
+    pub fn local(socket: PathBuf) -> Result<Self> {
         let shown = socket.display();
         match UnixStream::connect(&socket).map_err(|error| (error.kind(), error)) {
             Ok(_) => {}
@@ -33,50 +57,76 @@ impl Client {
             }
             Err((_, error)) => return Err(error).context(format!("cannot connect to {shown}")),
         }
-        // Loading the system's certificates would take longer than most commands do.
-        Ok(Self(
-            reqwest::blocking::Client::builder()
-                .unix_socket(socket)
-                .tls_certs_only([])
-                .no_proxy()
-                .timeout(None)
-                .build()?,
-        ))
+        Self::new(ClientBuilder::new().unix_socket(socket).no_proxy(), Trust::Roots, "http://rackboot", None)
     }
 
-    fn call<T: DeserializeOwned>(request: RequestBuilder) -> Result<Result<T, (StatusCode, Failure)>> {
-        let response =
-            request.send().map_err(reqwest::Error::without_url).context("the daemon did not answer")?;
-        let (status, body) = (response.status(), response.bytes().context("the daemon's answer broke off")?);
-        let strange = || format!("cannot understand the daemon's answer ({status}); is it another version?");
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("{}/v1/{path}", self.origin));
+        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Result<T, (StatusCode, Failure)>> {
+        let (status, body) = self.exchange(request)?;
+        let strange = || format!("cannot understand the server's answer ({status}); is it another version?");
         Ok(match status.is_success() {
             true => Ok(serde_json::from_slice(&body).with_context(strange)?),
             false => Err((status, serde_json::from_slice(&body).with_context(strange)?)),
         })
     }
 
-    fn succeed<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
-        Self::call(request)?.map_err(|(_, failure)| anyhow::Error::msg(failure.error))
+    fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
+        let server = if self.token.is_some() { &self.origin } else { "the server" };
+        let response = request.send().map_err(reqwest::Error::without_url);
+        let response = response.with_context(|| format!("{server} did not answer"))?;
+        Ok((
+            response.status(),
+            response.bytes().with_context(|| format!("the answer of {server} broke off"))?.into(),
+        ))
+    }
+
+    fn succeed<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.call(request)?.map_err(|(_, failure)| error_of(failure))
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T> {
-        Self::succeed(self.0.get(url(path)).query(query))
+        self.succeed(self.request(Method::GET, path).query(query))
     }
 
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: impl Into<Body>) -> Result<T> {
-        Self::succeed(self.0.post(url(path)).body(body))
+        self.succeed(self.request(Method::POST, path).body(body))
+    }
+
+    /// Posts JSON.
+    pub fn send<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.succeed(self.request(Method::POST, path).json(body))
     }
 
     /// The report, or the problems for which the edit was refused.
     pub fn edit(&self, edit: &Edit, dry_run: bool) -> Result<Result<Report, Vec<Problem>>> {
-        match Self::call(self.0.post(url("edits")).query(&[("dry_run", dry_run)]).json(edit))? {
-            Err((_, failure)) if failure.problems.is_empty() => bail!(failure.error),
+        match self.call(self.request(Method::POST, "edits").query(&[("dry_run", dry_run)]).json(edit))? {
+            Err((_, failure)) if failure.problems.is_empty() => Err(error_of(failure)),
             answer => Ok(answer.map_err(|(_, failure)| failure.problems)),
         }
     }
 
-    /// None unless the daemon has an intact copy.
+    /// None unless the server has an intact copy.
     pub fn artifact(&self, digest: Digest) -> Result<Option<Artifact>> {
-        Ok(Self::call(self.0.get(url(&format!("artifacts/{digest}"))))?.ok())
+        match self.call(self.request(Method::GET, &format!("artifacts/{digest}")))? {
+            Err((StatusCode::NOT_FOUND, _)) => Ok(None),
+            answer => answer.map(Some).map_err(|(_, failure)| error_of(failure)),
+        }
+    }
+}
+
+fn error_of(failure: Failure) -> anyhow::Error {
+    match failure.code.as_deref() {
+        Some(NO_SUCH_OPERATION) => anyhow!(
+            "this server lacks that command: domain, controller, token, audit and override accept are for a plane; \
+             join, leave, sync, lease and reload are for a controller"
+        ),
+        _ if failure.problems.is_empty() => {
+            anyhow!(failure.error.lines().map(|line| plain(line.into())).collect::<Vec<_>>().join("\n"))
+        }
+        _ => edits::refusal(edits::by_cause(&failure.problems)),
     }
 }

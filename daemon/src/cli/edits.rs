@@ -8,7 +8,7 @@ use clap::Args;
 use hashbrown::HashMap;
 use rackboot_contract::edit::{Edit, Problem, Report};
 use rackboot_contract::model::{Invalid, Key, Name};
-use rackboot_contract::selector::fold;
+use rackboot_contract::selector::{abridged, fold};
 
 use super::client::Client;
 use super::output::{Format, count, plain};
@@ -19,7 +19,7 @@ pub struct EditFlags {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    format: Format,
+    pub format: Format,
 }
 
 /// An argument of the form `KEY=VALUE`.
@@ -42,7 +42,7 @@ pub fn refusal(causes: Vec<String>) -> anyhow::Error {
 }
 
 /// One line for each cause, with its nodes as host ranges.
-fn by_cause(problems: &[Problem]) -> Vec<String> {
+pub fn by_cause(problems: &[Problem]) -> Vec<String> {
     let mut nodes: HashMap<&str, Vec<&str>> = HashMap::new();
     problems
         .iter()
@@ -54,50 +54,24 @@ fn by_cause(problems: &[Problem]) -> Vec<String> {
     problems.iter().filter_map(line).collect()
 }
 
-/// Host ranges, cut short if the names do not fold well. `--json` has them all.
-pub fn abridged(mut ranges: String) -> String {
-    const MAX_LEN: usize = 400;
-    if ranges.len() > MAX_LEN {
-        ranges.truncate(ranges[..MAX_LEN].rfind(',').unwrap_or(MAX_LEN));
-        ranges.push_str(",...");
+pub fn describe(report: Report, out: &mut String) -> Result<()> {
+    let lines = report.lines();
+    lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    if lines.is_empty() {
+        writeln!(out, "nothing to change")?;
+    } else if report.unchanged > 0 {
+        writeln!(out, "{} unchanged", report.unchanged)?;
     }
-    ranges
+    for boots in &report.next_boots {
+        let nodes = abridged(fold(boots.nodes.iter().map(|name| &**name)));
+        writeln!(out, "next boot of {nodes}: {}", target(boots.profile.as_ref(), boots.revision))?;
+    }
+    Ok(report.notes.into_iter().try_for_each(|note| writeln!(out, "note: {}", plain(note)))?)
 }
 
 pub fn show(report: Report, flags: EditFlags, out: &mut String) -> Result<()> {
-    let ranges = |nodes: &[Name]| abridged(fold(nodes.iter().map(|name| &**name)));
     let describe = |report: Report, out: &mut String| {
-        for profile in &report.profiles {
-            match profile.revision {
-                Some(revision) => writeln!(out, "profile {}: revision {revision}", profile.name)?,
-                None => writeln!(out, "profile {}: removed", profile.name)?,
-            }
-        }
-        for (verb, nodes) in [
-            ("added", &report.added_nodes),
-            ("changed", &report.changed_nodes),
-            ("removed", &report.removed_nodes),
-        ] {
-            if !nodes.is_empty() {
-                writeln!(out, "{} {verb}: {}", count(nodes.len(), "node"), ranges(nodes))?;
-            }
-        }
-        if out.is_empty() {
-            writeln!(out, "nothing to change")?;
-        } else if report.unchanged > 0 {
-            writeln!(out, "{} unchanged", report.unchanged)?;
-        }
-        for boots in &report.next_boots {
-            writeln!(
-                out,
-                "next boot of {}: {}",
-                ranges(&boots.nodes),
-                target(boots.profile.as_ref(), boots.revision)
-            )?;
-        }
-        for note in report.notes {
-            writeln!(out, "note: {}", plain(note))?;
-        }
+        describe(report, out)?;
         if flags.dry_run {
             writeln!(out, "This was a dry run: nothing was changed.")?;
         }

@@ -1,6 +1,6 @@
-//! Copying a profile's files into the daemon.
+//! Copying a profile's files into a daemon or a plane.
 //!
-//! The CLI reads or downloads them, with its user's rights and proxy, so the daemon needs neither.
+//! The CLI reads or downloads them, with its user's rights and proxy, so the server needs neither.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,9 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
+use rackboot_admin::s3;
+use rackboot_contract::api::Artifact;
 use rackboot_contract::model::{BootFile, Digest};
 use reqwest::Url;
 use reqwest::blocking::Body;
+use serde::Deserialize;
 
 use super::client::Client;
 use super::output::local_time;
@@ -29,6 +32,17 @@ pub struct Copier<'a> {
     pub dry_run: bool,
 }
 
+/// A file as someone names it.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Described {
+    pub source: String,
+    pub sha256: Option<Digest>,
+    pub size: Option<u64>,
+    #[serde(default)]
+    pub link: bool,
+}
+
 struct Stream {
     reader: Box<dyn Read + Send>,
     size: Option<u64>,
@@ -37,34 +51,44 @@ struct Stream {
 }
 
 impl Copier<'_> {
-    /// If the content is named and the daemon has it, the source is not needed.
-    pub fn copy(&self, source: &str, expected: Option<Digest>) -> Result<BootFile> {
+    /// If the content is named and the server has it, or it is only linked, the source is not needed.
+    pub fn copy(&self, Described { source, sha256: expected, size, link }: &Described) -> Result<BootFile> {
         let url = Url::parse(source).ok().filter(|_| source.contains("://"));
         let origin = match &url {
+            Some(url) if url.scheme() == "s3" => source.clone(),
             Some(url) => without_secrets(url),
             None => std::path::absolute(self.base.join(source))?.display().to_string(),
         };
-        let held = expected.map(|digest| self.client.artifact(digest)).transpose()?.flatten();
+        let is_plain =
+            url.as_ref().is_some_and(|url| url.query().is_none() && url.authority().find('@').is_none());
+        ensure!(
+            is_plain || !link,
+            "{origin} cannot be linked: that takes a URL without a password or a query"
+        );
+        let held = match expected.zip(*size) {
+            Some((sha256, size)) if *link => Some(Artifact { sha256, size }),
+            _ => expected.map(|digest| self.client.artifact(digest)).transpose()?.flatten(),
+        };
         let artifact = match held {
             Some(artifact) => artifact,
             None => {
-                let stream = url.map_or_else(|| open(&origin), download);
+                let stream = if url.is_some() { download(source, &origin) } else { open(&origin) };
                 stream
-                    .and_then(|stream| self.transfer(stream))
+                    .and_then(|stream| self.transfer(stream, self.dry_run || *link))
                     .with_context(|| format!("cannot copy {origin}"))?
             }
         };
-        if let Some(expected) = expected {
+        if let Some(expected) = *expected {
             ensure!(
                 artifact.sha256 == expected,
                 "{origin} has the SHA-256 sum {}, not {expected}",
                 artifact.sha256
             );
         }
-        Ok(BootFile { source: origin, sha256: artifact.sha256, size: artifact.size })
+        Ok(BootFile { source: origin, sha256: artifact.sha256, size: artifact.size, link: *link })
     }
 
-    fn transfer(&self, Stream { reader, size, origin }: Stream) -> Result<rackboot_contract::api::Artifact> {
+    fn transfer(&self, Stream { reader, size, origin }: Stream, only_hash: bool) -> Result<Artifact> {
         let layout = if size.is_some() {
             "{msg} {wide_bar} {bytes}/{total_bytes} {eta}"
         } else {
@@ -79,7 +103,7 @@ impl Copier<'_> {
         let failure = Arc::<Mutex<Option<io::Error>>>::default();
         let reader = Watched { reader: bar.wrap_read(reader), failure: failure.clone() };
         let copied = match size {
-            _ if self.dry_run => rackboot_admin::artifacts::hash(reader, |_| Ok(())).map_err(Into::into),
+            _ if only_hash => rackboot_admin::artifacts::hash(reader, |_| Ok(())).map_err(Into::into),
             Some(size) => self.client.post("artifacts", Body::sized(reader, size)),
             None => self.client.post("artifacts", Body::new(reader)),
         };
@@ -116,9 +140,8 @@ fn open(path: &str) -> Result<Stream> {
     })
 }
 
-fn download(url: Url) -> Result<Stream> {
-    ensure!(matches!(url.scheme(), "http" | "https"), "only paths and http or https URLs can be copied");
-    let origin = without_secrets(&url);
+fn download(source: &str, origin: &str) -> Result<Stream> {
+    let url = s3::download_url(source).map_err(anyhow::Error::msg)?;
     let web = reqwest::blocking::Client::builder()
         .timeout(PATIENCE)
         .user_agent(concat!("rackboot/", env!("CARGO_PKG_VERSION")));
@@ -137,11 +160,15 @@ fn download(url: Url) -> Result<Stream> {
         }
         Err(error) => return Err(error),
     };
-    ensure!(response.status().is_success(), "the server answered {}", response.status());
+    if !response.status().is_success() {
+        let (status, mut body) = (response.status(), Vec::new());
+        let _ = response.take(4096).read_to_end(&mut body);
+        bail!(s3::refusal(status, &body));
+    }
     let is_page = response
         .headers()
         .get(reqwest::header::CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
     ensure!(!is_page, "the server sent a web page, not a file");
-    Ok(Stream { size: response.content_length(), reader: Box::new(response), origin })
+    Ok(Stream { size: response.content_length(), reader: Box::new(response), origin: origin.into() })
 }

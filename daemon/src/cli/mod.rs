@@ -1,16 +1,20 @@
-//! The command line. All but `serve` and `check` talk to a running daemon through its admin socket.
+//! The command line. All but `serve` and `check` talk to a running daemon or plane, through its admin API.
 
+mod access;
 mod check;
 mod client;
+mod domains;
 mod edits;
 mod files;
 mod import;
 mod nodes;
 mod objects;
 mod output;
+mod overrides;
 mod profiles;
 mod sheet;
 mod status;
+mod sync;
 mod why;
 
 use std::io::{ErrorKind, Write};
@@ -19,6 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
+use rackboot_contract::api::Done;
 
 use self::client::Client;
 use self::edits::EditFlags;
@@ -38,9 +43,18 @@ struct Cli {
         help_heading = "Global options"
     )]
     config: Option<PathBuf>,
-    /// The daemon's admin socket [default: as configured]
+    /// The admin socket of a daemon or a plane [default: as configured]
     #[arg(long, global = true, value_name = "PATH", help_heading = "Global options")]
     socket: Option<PathBuf>,
+    /// A plane to talk to instead, with the admin token in RACKBOOT_TOKEN
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        conflicts_with = "socket",
+        help_heading = "Global options"
+    )]
+    server: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -85,6 +99,38 @@ enum Command {
     },
     /// Print all nodes and profiles in the form that apply reads
     Export(Format),
+    /// Follow a plane
+    Join {
+        /// From `rackboot domain token NAME` on the plane, or - to read it from standard input
+        token: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Stop following the plane, and keep all nodes and profiles as local ones
+    Leave(Format),
+    /// See how following the plane goes, and approve a change that is held
+    #[command(subcommand)]
+    Sync(sync::Command),
+    /// List, drop or accept the local edits that win over the plane
+    #[command(subcommand)]
+    Override(overrides::Command),
+    /// On a plane: list and edit domains, and make join tokens
+    #[command(subcommand)]
+    Domain(domains::Command),
+    /// On a plane: revoke or confirm controllers
+    #[command(subcommand)]
+    Controller(access::ControllerCommand),
+    /// On a plane: manage admin tokens
+    #[command(subcommand)]
+    Token(access::TokenCommand),
+    /// On a plane: list the latest changes, and who made them
+    Audit {
+        /// How many
+        #[arg(long, value_name = "N", default_value_t = 100)]
+        last: usize,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
 #[derive(Args)]
@@ -121,7 +167,7 @@ pub fn run() -> ExitCode {
 
 fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
     let source = Source { file: cli.config, socket: cli.socket, ..Source::default() };
-    let client = || Client::new(source.socket()?);
+    let client = || cli.server.as_deref().map_or_else(|| Client::local(source.socket()?), Client::remote);
     match cli.command {
         Command::Serve(ServeArgs { interfaces, state_dir }) => {
             crate::serve::run(Source { interfaces, state_dir, ..source })
@@ -129,7 +175,7 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         Command::Check { file, format } => {
             check::run(&Source { file: file.or(source.file), ..source }, format, out)
         }
-        Command::Reload => client()?.post("reload", ""),
+        Command::Reload => client()?.post::<Done>("reload", "").map(drop),
         Command::Status(format) => format.show(client()?.get("status", &[])?, status::describe, out),
         Command::Why { node, format } => {
             format.show(client()?.get("timeline", &[("of", &node)])?, why::describe, out)
@@ -141,5 +187,13 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         }
         Command::Apply { file, flags } => objects::apply(&client()?, &file, flags, out),
         Command::Export(format) => format.show(client()?.get("objects", &[])?, objects::describe, out),
+        Command::Join { token, format } => sync::join(&client()?, token, format, out),
+        Command::Leave(format) => format.show(client()?.post("sync/leave", "")?, output::describe_done, out),
+        Command::Sync(command) => sync::run(&client()?, command, out),
+        Command::Override(command) => overrides::run(&client()?, command, out),
+        Command::Domain(command) => domains::run(&client()?, command, out),
+        Command::Controller(command) => access::controller(&client()?, command, out),
+        Command::Token(command) => access::token(&client()?, command, out),
+        Command::Audit { last, format } => access::audit(&client()?, last, format, out),
     }
 }

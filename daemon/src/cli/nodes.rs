@@ -187,24 +187,37 @@ fn pairs(map: &BTreeMap<Key, String>) -> String {
 }
 
 fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
-    let now = rackboot_admin::unix_ms();
-    let rows = nodes.into_iter().map(|NodeView { node, mac, ip, next_boot, last_event, .. }| {
-        let ago = |unix_ms| span(now.saturating_sub(unix_ms) / 1000);
-        let last =
-            last_event.map(|last| format!("{} {}, {} ago", last.protocol, last.kind, ago(last.unix_ms)));
-        [
-            node.name.to_string(),
-            or_dash(mac),
-            or_dash(ip),
-            or_dash(next_boot.profile),
-            or_dash(last),
-            pairs(&node.labels),
-        ]
-    });
-    table(
-        [["NAME", "MAC", "IP", "PROFILE", "LAST SEEN", "LABELS"].map(String::from)].into_iter().chain(rows),
-        out,
-    )
+    let (now, is_plane) = (rackboot_admin::unix_ms(), nodes.iter().any(|view| view.placement.is_some()));
+    let rows =
+        nodes.into_iter().map(|NodeView { node, mac, ip, next_boot, last_event, placement, .. }| {
+            let ago = |unix_ms| span(now.saturating_sub(unix_ms) / 1000);
+            let last =
+                last_event.map(|last| format!("{} {}, {} ago", last.protocol, last.kind, ago(last.unix_ms)));
+            let reported = placement.as_ref().map(|placement| match placement.seconds_since_contact {
+                Some(seconds) if placement.is_unknown => format!("unknown for {}", span(seconds)),
+                Some(seconds) => format!("{} ago", span(seconds)),
+                None => "unknown".into(),
+            });
+            [
+                node.name.to_string(),
+                or_dash(mac),
+                or_dash(ip),
+                or_dash(next_boot.profile),
+                or_dash(last),
+                or_dash(placement.as_ref().map(why::domain_of)),
+                or_dash(reported),
+                pairs(&node.labels),
+            ]
+        });
+    let headings = ["NAME", "MAC", "IP", "PROFILE", "LAST SEEN", "DOMAIN", "REPORTED", "LABELS"];
+    let rows = [headings.map(String::from)].into_iter().chain(rows);
+    match is_plane {
+        true => table(rows, out),
+        false => table(
+            rows.map(|[name, mac, ip, profile, last, _, _, labels]| [name, mac, ip, profile, last, labels]),
+            out,
+        ),
+    }
 }
 
 fn describe(view: NodeView, out: &mut String) -> Result<()> {
@@ -235,6 +248,7 @@ fn describe(view: NodeView, out: &mut String) -> Result<()> {
             .into_iter()
             .chain(interfaces)
             .chain(settings)
+            .chain(why::placement_fields(view.placement.as_ref()))
             .chain(why::next_boot_fields(&view.next_boot))
             .chain([last]),
         out,

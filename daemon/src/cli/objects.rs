@@ -5,26 +5,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use rackboot_contract::edit::{Edit, Objects};
-use rackboot_contract::model::Digest;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::client::Client;
 use super::edits::{self, EditFlags};
-use super::files::Copier;
+use super::files::{Copier, Described};
 
 /// A profile's file: a path or URL alone, or the table that `export` writes.
 struct WrittenFile(Described);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Described {
-    source: String,
-    sha256: Option<Digest>,
-    #[serde(rename = "size")]
-    _size: Option<u64>,
-}
 
 impl<'de> Deserialize<'de> for WrittenFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -37,7 +27,7 @@ impl<'de> Deserialize<'de> for WrittenFile {
             }
 
             fn visit_str<E>(self, source: &str) -> Result<Described, E> {
-                Ok(Described { source: source.into(), sha256: None, _size: None })
+                Ok(Described { source: source.into(), ..Described::default() })
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Described, A::Error> {
@@ -67,13 +57,12 @@ pub fn apply(client: &Client, path: &Path, flags: EditFlags, out: &mut String) -
         parse(&crate::text::read(path)?).with_context(|| format!("{} is not valid", path.display()))?;
     ensure!(!documents.is_empty(), "{} is empty", path.display());
     let copier = Copier { client, base: path.parent().unwrap_or(path), dry_run: flags.dry_run };
-    let mut objects = Objects { profiles: Vec::new(), nodes: Vec::new() };
+    let mut objects = Objects { domains: Vec::new(), profiles: Vec::new(), nodes: Vec::new() };
     for document in documents {
+        objects.domains.extend(document.domains);
         objects.nodes.extend(document.nodes);
         for profile in document.profiles {
-            objects
-                .profiles
-                .push(profile.try_map_files(|WrittenFile(file)| copier.copy(&file.source, file.sha256))?);
+            objects.profiles.push(profile.try_map_files(|WrittenFile(file)| copier.copy(&file))?);
         }
     }
     edits::submit(client, &Edit::Apply(objects), flags, out)

@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use rackboot_contract::api::{Done, Token};
 use serde::Serialize;
 
 #[derive(Args, Clone, Copy)]
@@ -80,6 +81,22 @@ pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>, out
             .filter_map(|(name, value)| Some([name.into(), value.filter(|value| !value.is_empty())?])),
         out,
     )
+}
+
+pub fn attention(messages: impl IntoIterator<Item = String>, out: &mut String) -> Result<()> {
+    // A configuration's syntax error has lines of its own.
+    let lines =
+        |message: String| message.lines().map(|line| plain(line.into())).collect::<Vec<_>>().join("\n  ");
+    Ok(messages.into_iter().try_for_each(|message| writeln!(out, "Needs attention: {}", lines(message)))?)
+}
+
+pub fn describe_done(Done { message }: Done, out: &mut String) -> Result<()> {
+    Ok(writeln!(out, "{}", plain(message))?)
+}
+
+/// It stands alone, so that a script can take it.
+pub fn describe_token(Token { token }: Token, out: &mut String) -> Result<()> {
+    describe_done(Done { message: token }, out)
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {

@@ -13,7 +13,7 @@ use rackboot_contract::selector::Selector;
 
 use super::client::Client;
 use super::edits::{self, EditFlags, pair};
-use super::files::Copier;
+use super::files::{Copier, Described};
 use super::output::{Format, count, fields, local_time, or_dash, table};
 
 #[derive(Subcommand)]
@@ -41,7 +41,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Settings {
     name: Name,
-    /// The kernel, which is copied into the daemon
+    /// The kernel, which is copied into the server
     #[arg(long, value_name = "PATH|URL")]
     kernel: Option<String>,
     /// An initrd; may be repeated, and replaces those that the profile had
@@ -50,6 +50,9 @@ pub struct Settings {
     /// A further file, whose URL is {{ files.NAME }} in the command line; may be repeated
     #[arg(long = "file", value_name = "NAME=PATH|URL", value_parser = pair)]
     files: Vec<(Key, String)>,
+    /// Keep only the URLs and sums of the files given here; controllers fetch them from there
+    #[arg(long)]
+    link: bool,
     /// The kernel's command line: a template over values such as {{ name }}, {{ ip }} and {{ labels.rack }}
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     cmdline: Option<String>,
@@ -104,12 +107,15 @@ impl Settings {
     fn submit(self, client: &Client, edit: fn(Name, ProfilePatch) -> Edit, out: &mut String) -> Result<()> {
         if self.kernel.is_some() || !self.initrds.is_empty() || !self.files.is_empty() {
             // A trial with stand-ins, so that a slip elsewhere does not cost a long download first.
-            let trial = self
-                .patch(|source| Ok(BootFile { source: source.into(), sha256: Digest([0; 32]), size: 1 }))?;
+            let trial = self.patch(|source| {
+                Ok(BootFile { source: source.into(), sha256: Digest([0; 32]), size: 1, link: false })
+            })?;
             edits::attempt(client, &edit(self.name.clone(), trial), true)?;
         }
         let copier = Copier { client, base: Path::new(""), dry_run: self.flags.dry_run };
-        let patch = self.patch(|source| copier.copy(source, None))?;
+        let patch = self.patch(|source| {
+            copier.copy(&Described { source: source.into(), link: self.link, ..Described::default() })
+        })?;
         edits::submit(client, &edit(self.name, patch), self.flags, out)
     }
 }
@@ -146,7 +152,13 @@ fn describe(view: ProfileView, out: &mut String) -> Result<()> {
             .map(|(role, file)| {
                 (
                     role.to_string(),
-                    format!("{} ({}, sha256 {:.12})", file.source, HumanBytes(file.size), file.sha256),
+                    format!(
+                        "{} ({}, sha256 {:.12}{})",
+                        file.source,
+                        HumanBytes(file.size),
+                        file.sha256,
+                        if file.link { ", linked" } else { "" }
+                    ),
                 )
             })
             .collect();

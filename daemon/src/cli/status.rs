@@ -3,29 +3,62 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use rackboot_contract::api::{LeaseView, NetworkView, Status};
+use rackboot_contract::api::{FleetStatus, LeaseView, NetworkView, Readiness, Status};
+use rackboot_contract::selector::abridged;
+use serde::{Deserialize, Serialize};
 
-use super::edits::abridged;
-use super::output::{count, or_dash, plain, span, table};
+use super::output::{attention, count, or_dash, plain, span, table};
+use super::{domains, sync};
 
-pub fn describe(status: Status, out: &mut String) -> Result<()> {
-    writeln!(out, "{} of {} nodes can boot from local files.", status.nodes_bootable, status.nodes)?;
-    if status.nodes_on_own_disk > 0 {
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum EitherStatus {
+    Controller(Box<Status>),
+    Plane(FleetStatus),
+}
+
+pub fn describe(status: EitherStatus, out: &mut String) -> Result<()> {
+    match status {
+        EitherStatus::Controller(status) => describe_controller(*status, out),
+        EitherStatus::Plane(status) => domains::describe_fleet(status, out),
+    }
+}
+
+pub fn describe_readiness(readiness: &Readiness, out: &mut String) -> Result<()> {
+    writeln!(out, "{} of {} nodes can boot with the uplink cut.", readiness.nodes_bootable, readiness.nodes)?;
+    if readiness.nodes_on_own_disk > 0 {
         writeln!(
             out,
             "  {} without a profile will boot from disk.",
-            count(status.nodes_on_own_disk, "node")
+            count(readiness.nodes_on_own_disk, "node")
         )?;
     }
-    for obstacle in status.obstacles {
-        writeln!(out, "  {} cannot: {}", abridged(obstacle.nodes), plain(obstacle.reason))?;
+    if readiness.nodes_waiting > 0 {
+        writeln!(
+            out,
+            "  {} will boot as before until new files are here.",
+            count(readiness.nodes_waiting, "node")
+        )?;
+    }
+    for obstacle in &readiness.obstacles {
+        writeln!(
+            out,
+            "  {}",
+            plain(format!("{} cannot: {}", abridged(obstacle.nodes.clone()), obstacle.reason))
+        )?;
+    }
+    Ok(())
+}
+
+fn describe_controller(status: Status, out: &mut String) -> Result<()> {
+    describe_readiness(&status.readiness, out)?;
+    if let Some(following) = &status.sync {
+        writeln!(out, "{}", sync::summary(following))?;
     }
     if let Some(nodes) = status.quiet_nodes {
         writeln!(out, "Went quiet in mid-boot (see `rackboot why NODE`): {}", abridged(nodes))?;
     }
-    for condition in status.conditions.iter().filter(|condition| !condition.status) {
-        writeln!(out, "Needs attention: {}", condition.message)?;
-    }
+    attention(status.conditions.into_iter().filter(|one| !one.status).map(|one| one.message), out)?;
     writeln!(out)?;
     describe_networks(&status.networks, out)?;
     let (uptime, profiles, leases) =

@@ -1,10 +1,10 @@
 //! `rackboot why`.
 
 use anyhow::Result;
-use rackboot_contract::api::{NextBoot, Timeline, TimelineEntry};
+use rackboot_contract::api::{NextBoot, Placement, Timeline, TimelineEntry};
 
 use super::edits::target;
-use super::output::{fields, local_time, or_dash, table};
+use super::output::{fields, local_time, or_dash, span, table};
 
 pub fn next_boot_fields(boot: &NextBoot) -> [(&'static str, Option<String>); 3] {
     [
@@ -12,6 +12,25 @@ pub fn next_boot_fields(boot: &NextBoot) -> [(&'static str, Option<String>); 3] 
         ("command line", boot.cmdline.clone()),
         ("cannot boot", boot.obstacle.clone()),
     ]
+}
+
+/// Such as `r1`, or `r2, moving from r1`.
+pub fn domain_of(placement: &Placement) -> String {
+    let from = placement.moving_from.as_ref().map(|from| format!(", moving from {from}")).unwrap_or_default();
+    format!("{}{from}", placement.domain.as_deref().unwrap_or("none"))
+}
+
+/// On a plane: where the node is, and how old the word on it is.
+pub fn placement_fields(placement: Option<&Placement>) -> [(&'static str, Option<String>); 2] {
+    let reported =
+        placement.map(|placement| match (&placement.controller, placement.seconds_since_contact) {
+            (Some(name), Some(seconds)) if placement.is_unknown => {
+                format!("by {name}, silent for {}: what happened since is unknown", span(seconds))
+            }
+            (Some(name), Some(seconds)) => format!("by {name}, last contact {} ago", span(seconds)),
+            _ => "by no controller: unknown".into(),
+        });
+    [("domain", placement.map(domain_of)), ("reported", reported)]
 }
 
 pub fn line_of(entry: &TimelineEntry) -> [String; 3] {
@@ -28,12 +47,15 @@ pub fn describe(timeline: Timeline, out: &mut String) -> Result<()> {
         Some(view) => {
             let identity =
                 ("node", Some(format!("{}  {}  {}", view.node.name, or_dash(view.mac), or_dash(view.ip))));
-            fields([identity].into_iter().chain(next_boot_fields(&view.next_boot)), out)?;
+            let placement = placement_fields(view.placement.as_ref());
+            fields([identity].into_iter().chain(placement).chain(next_boot_fields(&view.next_boot)), out)?;
         }
         None => out.push_str("No node has this address.\n"),
     }
     out.push('\n');
-    if timeline.events.is_empty() {
+    let is_unknown =
+        timeline.node.and_then(|view| view.placement).is_some_and(|placement| placement.is_unknown);
+    if timeline.events.is_empty() && !is_unknown {
         out.push_str("It has not been seen. Check its cable, its VLAN or relay, and that it is set to boot from the network.\n");
     }
     table(timeline.events.iter().map(line_of), out)

@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 
 use hashbrown::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rackboot_contract::inventory::Inventory;
+use rackboot_admin::views::interleave;
+use rackboot_contract::inventory::{Inventory, NodeRef, PortRef};
 use rackboot_netboot::event::{Event, Subject};
 
 pub use entry::Entry;
@@ -31,6 +32,12 @@ const FLUSH_BURST: u32 = 120;
 const FLUSH_EARNED_EVERY: Duration = Duration::from_secs(20);
 /// Kept in memory while the file cannot be written.
 const MAX_UNWRITTEN: usize = 4096;
+
+/// What its MAC addresses did before they were known belongs to a node's story.
+pub fn subjects_of(node: NodeRef<'_>) -> Vec<Subject> {
+    let as_strangers = node.ports().filter_map(PortRef::mac).map(|mac| Subject::Mac(mac.0));
+    as_strangers.chain([Subject::Node(node.id().0), Subject::Bmc(node.id().0)]).collect()
+}
 
 pub struct History {
     queue: Mutex<Queue>,
@@ -98,12 +105,18 @@ impl History {
         }
     }
 
-    /// Logs and writes what is queued. Given the inventory, it also drops the timelines of removed nodes.
-    pub fn flush(&self, durable: bool, inventory: Option<&Inventory>) -> anyhow::Result<()> {
+    /// Logs, shows and writes what is queued. Given the inventory, it also drops the timelines of removed nodes.
+    pub fn flush(
+        &self,
+        durable: bool,
+        inventory: Option<&Inventory>,
+        show: impl FnOnce(&[(Subject, Entry)]),
+    ) -> anyhow::Result<()> {
         let mut stored = self.stored.lock();
         let Stored { file, unwritten, log } = &mut *stored;
         let queued = self.queue.lock().take();
         log.write(&queued, inventory);
+        show(&queued);
         if unwritten.is_empty() {
             *unwritten = queued
         } else {
@@ -124,6 +137,9 @@ impl History {
 
     /// Visits the entries of `subjects`, each subject's oldest first. A damaged file leaves those in memory.
     fn visit(&self, subjects: &HashSet<Subject>, latest_only: bool, mut visit: impl FnMut(Subject, Entry)) {
+        if subjects.is_empty() {
+            return;
+        }
         let mut stored = self.stored.lock();
         if let Err(error) = stored.file.visit(subjects, latest_only, &mut visit) {
             tracing::debug!("{error:#}");
@@ -142,23 +158,24 @@ impl History {
 
     /// The timelines of `subjects` as one, oldest first.
     pub fn timeline(&self, subjects: &[Subject]) -> Vec<(Subject, Entry)> {
+        self.timelines(&[subjects.to_vec()]).pop().unwrap_or_default()
+    }
+
+    /// The same for each of several machines, in one pass over the file.
+    pub fn timelines(&self, machines: &[Vec<Subject>]) -> Vec<Vec<(Subject, Entry)>> {
         let mut timelines: HashMap<Subject, Vec<Entry>> = HashMap::new();
-        self.visit(&subjects.iter().copied().collect(), false, |subject, entry| {
+        self.visit(&machines.iter().flatten().copied().collect(), false, |subject, entry| {
             entry.add_to(timelines.entry(subject).or_default())
         });
-        let mut merged = Vec::new();
-        for &subject in subjects {
+        let mut take = |&subject: &Subject| {
             let mut entries = timelines.remove(&subject).unwrap_or_default();
             entry::keep_newest(&mut entries, subject);
-            // A clock that stepped back must not reorder one subject's own entries.
-            let mut latest = 0;
-            merged.extend(entries.into_iter().map(|entry| {
-                latest = entry.unix_ms.max(latest);
-                (latest, subject, entry)
-            }));
-        }
-        merged.sort_by_key(|(time, ..)| *time);
-        merged.into_iter().map(|(_, subject, entry)| (subject, entry)).collect()
+            entries.into_iter().map(|entry| (subject, entry)).collect::<Vec<_>>()
+        };
+        machines
+            .iter()
+            .map(|subjects| interleave(subjects.iter().map(&mut take), |(_, entry)| entry.unix_ms))
+            .collect()
     }
 
     pub fn latest(&self, subjects: impl IntoIterator<Item = Subject>) -> HashMap<Subject, Entry> {

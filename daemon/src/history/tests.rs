@@ -125,7 +125,7 @@ pub fn write_every_event(database: Database) {
             .flat_map(|subject| [(subject, 1_800_000_001_000), (subject, 1_800_000_002_000)])
         {
             history.record_at(subject, sent(min_log_bytes as u64), time);
-            history.flush(true, None).unwrap();
+            history.flush(true, None, |_| ()).unwrap();
         }
     }
 }
@@ -139,7 +139,7 @@ fn repeats_fold_alike_in_memory_in_the_log_and_in_a_record() {
         for (time, number) in (1..).zip(events) {
             history.record_at(SUBJECTS[0], sent(number), time);
             if time % flush_every == 0 {
-                history.flush(false, None).unwrap();
+                history.flush(false, None, |_| ()).unwrap();
             }
         }
         assert_eq!(history.lines(SUBJECTS[0]), [(sent(2), 2), (sent(1), 4), (sent(3), 1), (sent(2), 1)]);
@@ -175,7 +175,7 @@ fn noise_and_strangers_are_bounded_and_evict_no_node() {
         history.record_at(stranger(number), Event::Renewed(ADDRESS), number);
         if number % 1000 == 999 {
             assert!(history.queue.lock().len() <= 1001 + 64);
-            history.flush(number % 10_000 == 9999, None).unwrap();
+            history.flush(number % 10_000 == 9999, None, |_| ()).unwrap();
         }
     }
     assert_eq!(history.lines(quiet), [(sent(0), 1)]);
@@ -194,6 +194,6 @@ fn a_removed_node_s_timeline_goes_when_its_shard_is_folded() {
     let (history, _folder) = on_disk();
     history.stored.lock().file.min_log_bytes = 0;
     history.record_at(SUBJECTS[0], sent(1), 1);
-    history.flush(true, Some(&Inventory::default())).unwrap();
+    history.flush(true, Some(&Inventory::default()), |_| ()).unwrap();
     assert_eq!(history.lines(SUBJECTS[0]), []);
 }

@@ -79,13 +79,7 @@ impl Conditions {
 
     pub fn all(&self) -> Vec<Condition> {
         let condition = |(check, reason, _): (Check, &str, &str)| {
-            let message = self.failure(check);
-            Condition {
-                kind: format!("{check:?}"),
-                status: message.is_none(),
-                reason: if message.is_none() { "Ok" } else { reason }.into(),
-                message: message.unwrap_or_default(),
-            }
+            Condition::new(&format!("{check:?}"), self.failure(check).map(|message| (reason, message)))
         };
         CHECKS.map(condition).into()
     }

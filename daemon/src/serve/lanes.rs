@@ -3,13 +3,9 @@
 use std::io;
 use std::thread::JoinHandle;
 
+use rackboot_admin::process;
 use sd_notify::NotifyState;
-use tokio::runtime::{Builder, Handle, Runtime};
-
-use super::process;
-
-/// As deep as the main thread's, since both compile templates. Only what is used takes memory.
-const WORKER_STACK: usize = 8 << 20;
+use tokio::runtime::{Handle, Runtime};
 
 #[derive(Clone)]
 pub struct Lanes {
@@ -19,19 +15,18 @@ pub struct Lanes {
     pub answers: Handle,
     pub tftp: Handle,
     pub http: Handle,
+    /// Talking to the plane, and storing what it says.
+    pub sync: Handle,
+    /// Fetching boot files.
+    pub fetch: Handle,
 }
 
 pub fn runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(8)
-        .thread_name("worker")
-        .thread_stack_size(WORKER_STACK)
-        .build()
+    process::runtime(8)
 }
 
 pub fn thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    std::thread::Builder::new().name(name.into()).spawn(work)
+    std::thread::Builder::new().name(name.into()).stack_size(process::DEEP_STACK).spawn(work)
 }
 
 fn lane(name: &str) -> io::Result<Handle> {
@@ -46,7 +41,14 @@ impl Lanes {
     pub fn start() -> io::Result<Self> {
         let answers = lane("answers")?;
         answers.spawn(async { process::take_precedence() });
-        Ok(Self { control: Handle::current(), answers, tftp: lane("tftp")?, http: lane("http")? })
+        Ok(Self {
+            control: Handle::current(),
+            answers,
+            tftp: lane("tftp")?,
+            http: lane("http")?,
+            sync: lane("sync")?,
+            fetch: lane("fetch")?,
+        })
     }
 
     /// Tells systemd that we live, for as long as the control and answer lanes both turn. The others may be

@@ -17,6 +17,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use rackboot_contract::api::SyncStatus;
 use rackboot_netboot::event::Lookup;
 use tokio::task::JoinSet;
 
@@ -94,6 +95,9 @@ impl Reading {
             .filter_map(|network| network.pool)
             .map(|pool| u64::from(pool.size()))
             .sum();
+        let of_sync = |value: fn(&SyncStatus) -> Option<u64>| {
+            status.sync.as_ref().and_then(value).map(only).unwrap_or_default()
+        };
         Self(vec![
             ("events", Counter, "Requests by what became of them", events.collect()),
             ("events_dropped", Counter, "Events left off timelines", only(tally.dropped)),
@@ -117,14 +121,19 @@ impl Reading {
                 "Open transfers and connections",
                 by("protocol", open.map(|(name, slots)| (name, slots.in_use() as u64))),
             ),
-            ("nodes", Gauge, "Known nodes", only(status.nodes as u64)),
+            ("nodes", Gauge, "Known nodes", only(status.readiness.nodes as u64)),
             (
                 "nodes_bootable",
                 Gauge,
-                "Nodes that can boot a profile from local files",
-                only(status.nodes_bootable as u64),
+                "Nodes that can boot a profile with the uplink cut",
+                only(status.readiness.nodes_bootable as u64),
             ),
-            ("nodes_on_own_disk", Gauge, "Nodes without a profile", only(status.nodes_on_own_disk as u64)),
+            (
+                "nodes_on_own_disk",
+                Gauge,
+                "Nodes without a profile",
+                only(status.readiness.nodes_on_own_disk as u64),
+            ),
             ("leases", Gauge, "Pool addresses that are leased", only(status.leases as u64)),
             ("pool_addresses", Gauge, "Addresses in all pools", only(pool_size)),
             (
@@ -132,6 +141,24 @@ impl Reading {
                 Gauge,
                 "1 while the condition holds, 0 while it needs attention",
                 by("type", conditions),
+            ),
+            (
+                "sync_generation",
+                Gauge,
+                "The plane's generation that is served",
+                of_sync(|sync| Some(sync.accepted?.number)),
+            ),
+            (
+                "sync_silence_seconds",
+                Gauge,
+                "Time since the last contact with the plane",
+                of_sync(|sync| sync.seconds_since_contact),
+            ),
+            (
+                "sync_overrides",
+                Gauge,
+                "Objects that differ from the plane's",
+                of_sync(|sync| Some(sync.overrides as u64)),
             ),
             ("uptime_seconds", Gauge, "Time since the start", only(status.uptime_seconds)),
         ])

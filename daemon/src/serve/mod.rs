@@ -3,25 +3,29 @@
 mod api;
 mod backend;
 mod conditions;
+mod editing;
 mod lanes;
 pub mod metrics;
-mod process;
 mod shared;
 mod status;
 mod supervisor;
+mod viewer;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rackboot_admin::process;
 use rackboot_netboot::site::Site;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use conditions::Check;
+pub use editing::Editing;
 pub use lanes::Lanes;
 pub use shared::Shared;
+pub use viewer::readiness;
 
 use self::supervisor::Supervisor;
 use crate::config::Source;
@@ -50,6 +54,7 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     let lanes = Lanes::start()?;
     let mut supervisor = Supervisor::start(source, shared.clone(), lanes.clone()).await?;
     let mut reload_requests = api::start(shared.clone(), &socket_path)?;
+    crate::sync::start(&shared, &lanes);
     lanes.feed_watchdog();
     process::notify(&[NotifyState::Ready]);
     tracing::info!(

@@ -14,6 +14,7 @@ use arc_swap::ArcSwap;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use rackboot_admin::artifacts::Artifacts;
+use rackboot_admin::process;
 use rackboot_contract::model::Digest;
 use rackboot_netboot::boot::Chainloads;
 use rackboot_netboot::dhcp::{self, Leases};
@@ -21,13 +22,13 @@ use rackboot_netboot::event::{Event, Ignored, Lookup, Protocol};
 use rackboot_netboot::site::Site;
 use rackboot_netboot::tables::Tables;
 
-use super::backend::GuardedIntent;
 use super::conditions::{Check, Conditions};
-use super::process;
+use super::editing::GuardedIntent;
 use crate::history::History;
 use crate::net::lease_writer::Job;
 use crate::net::{DnsState, Slot, Slots};
 use crate::store::StateDir;
+use crate::sync::{self, Sync};
 
 pub struct Shared {
     pub tables: ArcSwap<Tables>,
@@ -36,6 +37,7 @@ pub struct Shared {
     pub chainloads: Mutex<Chainloads>,
     pub dns: DnsState,
     pub history: History,
+    pub sync: Sync,
     pub artifacts: Artifacts,
     /// The artifacts on whose check downloads are waiting.
     pub verifying: Mutex<HashMap<Digest, Arc<tokio::sync::Mutex<()>>>>,
@@ -102,6 +104,7 @@ impl Shared {
             chainloads: Mutex::default(),
             dns: DnsState::new(tokio::runtime::Handle::current()),
             history: History::new(state.history()),
+            sync: Sync::default(),
             artifacts,
             verifying: Mutex::default(),
             lease_writer,
@@ -113,7 +116,7 @@ impl Shared {
             dns_connections: Slots::new((downloads / 4).min(1024), 64),
         };
         // A failure is kept as a condition, and the daemon goes on with what needs no intent.
-        let _ = shared.intent_file.lock().refresh(&shared);
+        let _ = shared.editing().refresh();
         Ok(shared)
     }
 
@@ -135,9 +138,10 @@ impl Shared {
         slot
     }
 
-    pub(super) fn flush_history(&self, durable: bool) {
+    pub fn flush_history(&self, durable: bool) {
         let tables = self.tables.load_full();
         let inventory = (!tables.intent_lost).then_some(&*tables.intent.inventory);
-        self.conditions.report(Check::HistoryStored, &self.history.flush(durable, inventory));
+        let flushed = self.history.flush(durable, inventory, |events| sync::note_events(&self.sync, events));
+        self.conditions.report(Check::HistoryStored, &flushed);
     }
 }

@@ -1,52 +1,40 @@
 //! What `rackboot status` and `rackboot lease list` show.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rackboot_admin::views::Viewer;
-use rackboot_admin::{Backend, unix_ms};
-use rackboot_contract::api::{LeaseView, Obstacle, Status};
+use rackboot_admin::unix_ms;
+use rackboot_contract::api::{LeaseView, Status};
 use rackboot_contract::selector::fold;
 use rackboot_netboot::dhcp::{Lease, LeaseState};
 use rackboot_netboot::event::Subject;
 
-use super::Shared;
+use super::{Shared, readiness};
+use crate::sync::{self, Follower};
 
 /// Firmware has used up its retries by then.
 const QUIET_AFTER: Duration = Duration::from_secs(90);
 
 /// Everything but the quiet nodes, for which the history must be read.
 pub fn summary(shared: &Shared) -> Status {
-    let (tables, now) = (shared.tables.load_full(), shared.clock.now());
-    let mut status = Status {
+    Follower::of(shared).review();
+    let (tables, now, sync) = (shared.tables.load_full(), shared.clock.now(), sync::status::current(shared));
+    let mut conditions = shared.conditions.all();
+    match &sync {
+        Some(sync) => conditions.extend_from_slice(&sync.conditions),
+        None => conditions.extend(sync::status::conditions_alone(shared)),
+    }
+    let leases = shared.dhcp.lock().leases().records().iter().filter(|lease| lease.is_bound(now)).count();
+    Status {
         version: env!("CARGO_PKG_VERSION").into(),
         uptime_seconds: shared.clock.uptime().as_secs(),
-        nodes: 0,
-        nodes_bootable: 0,
-        nodes_on_own_disk: 0,
-        obstacles: Vec::new(),
+        readiness: readiness(shared),
         quiet_nodes: None,
         profiles: tables.intent.live_profiles().len(),
-        leases: shared.dhcp.lock().leases().records().iter().filter(|lease| lease.is_bound(now)).count(),
+        leases,
         networks: tables.site.views.clone(),
-        conditions: shared.conditions.all(),
-    };
-    let Ok(snapshot) = shared.snapshot() else { return status };
-    let (viewer, mut hindered) = (Viewer::new(shared, &snapshot), BTreeMap::<String, Vec<&str>>::new());
-    for node in snapshot.intent.inventory.nodes() {
-        let next_boot = viewer.next_boot(node);
-        status.nodes += 1;
-        match (next_boot.profile, next_boot.obstacle) {
-            (None, _) => status.nodes_on_own_disk += 1,
-            (_, None) => status.nodes_bootable += 1,
-            (_, Some(reason)) => hindered.entry(reason).or_default().push(node.name()),
-        }
+        conditions,
+        sync,
     }
-    status.obstacles = hindered
-        .into_iter()
-        .map(|(reason, nodes)| Obstacle { count: nodes.len(), nodes: fold(nodes), reason })
-        .collect();
-    status
 }
 
 pub fn full(shared: &Shared) -> Status {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use rackboot_admin::process;
 use rackboot_contract::edit::readdressing;
 use rackboot_contract::selector::fold;
 use rackboot_netboot::site::Site;
@@ -12,7 +13,7 @@ use sd_notify::NotifyState;
 use tokio::task::JoinHandle;
 
 use super::conditions::neighbours_fit;
-use super::{Check, Lanes, Shared, process};
+use super::{Check, Lanes, Shared};
 use crate::config::Source;
 use crate::net::host;
 use crate::net::listeners::Listeners;
@@ -50,6 +51,7 @@ impl Supervisor {
     fn serve(&self, site: Arc<Site>) {
         let before = self.shared.tables.rcu(|tables| Tables { site: site.clone(), ..Tables::clone(tables) });
         self.announce(Some(&before.site), &site);
+        self.shared.sync.notice_change();
     }
 
     fn announce(&self, before: Option<&Site>, site: &Site) {
@@ -72,13 +74,7 @@ impl Supervisor {
         self.shared
             .conditions
             .report(Check::NetworksServed, &if waiting.is_empty() { Ok(()) } else { Err(waiting) });
-        let loader = site
-            .host
-            .loaders
-            .iter()
-            .next()
-            .ok_or_else(|| format!("there is no iPXE loader in {}", site.config.loader_dir.display()));
-        self.shared.conditions.report(Check::LoadersPresent, &loader);
+        self.shared.conditions.report(Check::LoadersPresent, &site.check_loader(None));
     }
 
     pub async fn follow_host(&mut self) {
@@ -152,9 +148,9 @@ impl Supervisor {
 /// Hashing the live files ahead of need spares the first node the wait, and finds damage before it does.
 fn tend_files(shared: &Shared) {
     let intent = shared.tables.load().intent.clone();
-    for (_, file) in intent.live_profiles().iter().flat_map(|live| live.revision.profile.boot_files()) {
+    for (_, file) in intent.served_revisions().flat_map(|revision| revision.profile.boot_files()) {
         let _ = shared.artifacts.verify(file.sha256);
     }
     // Either failure shows in `rackboot status`.
-    let _ = rackboot_admin::clean_up(shared);
+    let _ = shared.editing().clean_up();
 }

@@ -1,26 +1,24 @@
 //! Nodes and profiles on disk.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rackboot_contract::edit::Changes;
-use rackboot_contract::intent::Intent;
+use rackboot_contract::intent::{Intent, Interim};
 use rackboot_contract::inventory::Builder;
-use rackboot_contract::model::{
-    Bmc, BootFile, Digest, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, NodeId, Profile,
-    ProfileHistory, Revision,
-};
-use rackboot_contract::selector::Selector;
-use redb::TableDefinition;
-use serde::{Deserialize, Serialize};
+use rackboot_contract::model::{Name, Node, NodeId};
+use redb::{TableDefinition, WriteTransaction};
+use serde::de::DeserializeOwned;
 
-use super::{Database, decode, encode};
+use super::records::{InterimRecord, NodeRecord, ProfileRecord};
+use super::{Database, Part, PartChange, decode, encode};
 
 const NODES: TableDefinition<u64, &[u8]> = TableDefinition::new("nodes");
 const PROFILES: TableDefinition<&str, &[u8]> = TableDefinition::new("profiles");
+const INTERIMS: TableDefinition<u32, &[u8]> = TableDefinition::new("interims");
+const PARTS: TableDefinition<&str, &[u8]> = TableDefinition::new("following");
 
 pub struct IntentFile {
     database: Database,
@@ -61,12 +59,38 @@ impl IntentFile {
                 profiles.insert(name, history);
                 Ok(())
             })?;
-            Ok(Intent::new(Arc::new(nodes.finish().0), profiles))
+            let mut interims = Vec::new();
+            Database::scan(transaction, INTERIMS, .., |_, bytes| {
+                let InterimRecord::V1 { revision, nodes } = decode(bytes)?;
+                let revision = revision.map(|(name, revision)| revision.named(&name));
+                interims.push(Interim { revision, nodes: nodes.into_iter().map(NodeId).collect() });
+                Ok(())
+            })?;
+            Ok(Intent::new(Arc::new(nodes.finish().0), profiles).with_interims(interims))
         })
     }
 
-    pub fn commit(&mut self, changes: &Changes) -> Result<()> {
+    pub fn read_part<T: DeserializeOwned>(&mut self, part: Part) -> Result<Option<T>> {
+        let mut found = None;
+        self.database.read(|transaction| {
+            Database::scan(transaction, PARTS, part.key()..=part.key(), |_, bytes| {
+                found = Some(
+                    serde_json::from_slice(bytes).with_context(|| format!("the record {}", part.key()))?,
+                );
+                Ok(())
+            })
+        })?;
+        Ok(found)
+    }
+
+    pub fn commit_parts(&mut self, parts: &[PartChange]) -> Result<()> {
+        self.database.write(|transaction| write_parts(transaction, parts))
+    }
+
+    /// `interims` replace all that are stored.
+    pub fn commit(&mut self, changes: &Changes, interims: &[Interim], parts: &[PartChange]) -> Result<()> {
         self.database.write(|transaction| {
+            write_parts(transaction, parts)?;
             let (mut nodes, mut profiles) =
                 (transaction.open_table(NODES)?, transaction.open_table(PROFILES)?);
             let mut bytes = Vec::new();
@@ -83,6 +107,18 @@ impl IntentFile {
                 encode(&ProfileRecord::from(history.clone()), &mut bytes);
                 profiles.insert(&**name, &*bytes)?;
             }
+            let mut stored_interims = transaction.open_table(INTERIMS)?;
+            stored_interims.retain(|_, _| false)?;
+            for (position, Interim { revision, nodes }) in (0..).zip(interims) {
+                let revision =
+                    revision.clone().map(|revision| (revision.profile.name.clone(), revision.into()));
+                bytes.clear();
+                encode(
+                    &InterimRecord::V1 { revision, nodes: nodes.iter().map(|id| id.0).collect() },
+                    &mut bytes,
+                );
+                stored_interims.insert(position, &*bytes)?;
+            }
             Ok(())
         })
     }
@@ -92,95 +128,13 @@ impl IntentFile {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-enum NodeRecord {
-    V1 {
-        name: Name,
-        aliases: Vec<Name>,
-        interfaces: Vec<InterfaceV1>,
-        bmc: Option<(Option<[u8; 6]>, Option<Ipv4Addr>)>,
-        profile: Option<Name>,
-        firmware: Option<Firmware>,
-        local_boot: Option<LocalBoot>,
-        labels: BTreeMap<Key, String>,
-        vars: BTreeMap<Key, String>,
-    },
-}
-
-#[derive(Serialize, Deserialize)]
-struct InterfaceV1(Option<Name>, Option<[u8; 6]>, Option<Ipv4Addr>, Option<Ipv6Addr>);
-
-impl From<Node> for NodeRecord {
-    fn from(
-        Node { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }: Node,
-    ) -> Self {
-        let interface = |Interface { name, mac, ip, ipv6 }| InterfaceV1(name, mac.map(|mac| mac.0), ip, ipv6);
-        let (interfaces, bmc) = (
-            interfaces.into_iter().map(interface).collect(),
-            bmc.map(|Bmc { mac, ip }| (mac.map(|mac| mac.0), ip)),
-        );
-        Self::V1 { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
-    }
-}
-
-impl From<NodeRecord> for Node {
-    fn from(record: NodeRecord) -> Self {
-        let NodeRecord::V1 { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars } =
-            record;
-        let interface = |InterfaceV1(name, mac, ip, ipv6)| Interface { name, mac: mac.map(Mac), ip, ipv6 };
-        let (interfaces, bmc) = (
-            interfaces.into_iter().map(interface).collect(),
-            bmc.map(|(mac, ip)| Bmc { mac: mac.map(Mac), ip }),
-        );
-        Self { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-enum ProfileRecord {
-    V1 { last_number: u32, revisions: Vec<RevisionV1> },
-}
-
-#[derive(Serialize, Deserialize)]
-struct RevisionV1 {
-    number: u32,
-    created_unix_ms: u64,
-    kernel: FileV1,
-    initrds: Vec<FileV1>,
-    files: BTreeMap<Key, FileV1>,
-    cmdline: String,
-    select: Option<Selector>,
-    priority: i32,
-}
-
-#[derive(Serialize, Deserialize)]
-struct FileV1(String, [u8; 32], u64);
-
-impl From<ProfileHistory> for ProfileRecord {
-    fn from(ProfileHistory { last_number, revisions }: ProfileHistory) -> Self {
-        let revision = |Revision { number, created_unix_ms, profile }| {
-            let Profile { name: _, kernel, initrds, files, cmdline, select, priority } =
-                profile.map_files(|BootFile { source, sha256, size }| FileV1(source, sha256.0, size));
-            RevisionV1 { number, created_unix_ms, kernel, initrds, files, cmdline, select, priority }
+fn write_parts(transaction: &WriteTransaction, parts: &[PartChange]) -> Result<()> {
+    let mut table = transaction.open_table(PARTS)?;
+    for PartChange(part, content) in parts {
+        match content {
+            Some(content) => table.insert(part.key(), &**content)?,
+            None => table.remove(part.key())?,
         };
-        Self::V1 { last_number, revisions: revisions.into_iter().map(revision).collect() }
     }
-}
-
-impl ProfileRecord {
-    fn named(self, name: &Name) -> ProfileHistory {
-        let Self::V1 { last_number, revisions } = self;
-        let revision =
-            |RevisionV1 { number, created_unix_ms, kernel, initrds, files, cmdline, select, priority }| {
-                let profile =
-                    Profile { name: name.clone(), kernel, initrds, files, cmdline, select, priority };
-                let profile = profile.map_files(|FileV1(source, sha256, size)| BootFile {
-                    source,
-                    sha256: Digest(sha256),
-                    size,
-                });
-                Revision { number, created_unix_ms, profile }
-            };
-        ProfileHistory { last_number, revisions: revisions.into_iter().map(revision).collect() }
-    }
+    Ok(())
 }

@@ -1,12 +1,14 @@
 //! The state folder. Intent, leases and history are separate files, so damage stops only what needs that file.
 //!
-//! Values are postcard, which has no field names. A stored type is never changed: a new version of it is a new
+//! Most values are postcard, which has no field names. A stored type is never changed: a new version of it is a new
 //! variant of its record's enum, and raises [`FORMAT`].
 
 mod database;
+mod following;
 mod intent;
 mod leases;
 mod overlay;
+mod records;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +22,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 pub use database::Database;
+pub use following::{Following, Link, Part, PartChange};
 pub use intent::IntentFile;
 pub use leases::LeaseFile;
 

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rackboot_contract::edit::Changes;
-use rackboot_contract::intent::Intent;
+use rackboot_contract::intent::{Intent, Interim};
+use rackboot_contract::layers::Baseline;
 use rackboot_contract::model::{Mac, Node, NodeId, ProfileHistory};
+use rackboot_contract::sync::Offer;
 use rackboot_netboot::dhcp::{Lease, LeaseState};
 use rackboot_netboot::event::Subject;
 use redb::{BackendError, StorageBackend};
@@ -195,7 +197,11 @@ fn contents_of(intent: &Intent) -> Value {
         .iter()
         .map(|(name, history)| (name, json!([history.last_number, history.revisions])))
         .collect();
-    json!({"nodes": nodes, "profiles": profiles})
+    let boots = intent
+        .inventory
+        .nodes()
+        .map(|node| json!([intent.resolve(node).target(), intent.resolve(node).to_string()]));
+    json!({"nodes": nodes, "profiles": profiles, "boots": boots.collect::<Value>()})
 }
 
 #[test]
@@ -212,14 +218,22 @@ fn no_power_cut_loses_or_halves_an_acknowledged_edit() {
                 ProfileHistory { last_number: round as u32, revisions: Vec::new() },
             )]
             .into(),
+            ..Changes::default()
         }
     };
     let edits: Vec<Changes> = (0..5).map(edit).collect();
     let commit = |database, edits: &[Changes]| {
         let mut file = IntentFile::new(database, None);
-        edits.iter().take_while(|changes| file.commit(changes).is_ok()).count()
+        // What is stored about the plane must change with the intent, or not at all.
+        let parts = |changes: &Changes| [Part::Seed.set(&changes.removed_nodes)];
+        edits.iter().take_while(|changes| file.commit(changes, &[], &parts(changes)).is_ok()).count()
     };
-    let recover = |database| contents_of(&IntentFile::new(database, None).load().unwrap());
+    let recover = |database| {
+        let mut file = IntentFile::new(database, None);
+        let mut contents = contents_of(&file.load().unwrap());
+        contents["part"] = file.read_part::<Value>(Part::Seed).unwrap().into();
+        contents
+    };
     let state_after = |done: usize| {
         let disk = Disk::formatted();
         commit(disk.database(), &edits[..done]);
@@ -249,7 +263,15 @@ fn dump(state: &StateDir) -> Value {
             format!("{} {} {:?} {} {:?}", lease.address, lease.mac, lease.state, lease.until, lease.hostname)
         })
         .collect();
-    json!({"intent": contents_of(&intent), "leases": leases, "clock": clock.as_secs(), "timelines": subjects.map(timeline)})
+    let mut file = state.intent();
+    let plane = json!({
+        "seed": file.read_part::<String>(Part::Seed).unwrap(),
+        "following": file.read_part::<Following>(Part::Following).unwrap(),
+        "baseline": file.read_part::<Baseline>(Part::Baseline).unwrap(),
+        "unsettled": file.read_part::<Offer>(Part::Unsettled).unwrap(),
+        "held": file.read_part::<Offer>(Part::Held).unwrap(),
+    });
+    json!({"intent": contents_of(&intent), "plane": plane, "leases": leases, "clock": clock.as_secs(), "timelines": subjects.map(timeline)})
 }
 
 fn sample(format: u32) -> PathBuf {
@@ -259,8 +281,7 @@ fn sample(format: u32) -> PathBuf {
 /// Writes one of everything, in today's format.
 fn write_sample(folder: &Path) -> Value {
     let state = StateDir::open(folder).unwrap();
-    let file =
-        |byte: &str| json!({"source": format!("/boot/{byte}"), "sha256": byte.repeat(32), "size": 1000});
+    let file = |byte: &str| json!({"source": format!("s3://boot/{byte}"), "sha256": byte.repeat(32), "size": 1000, "link": byte == "cc"});
     let mut history = ProfileHistory { last_number: 4, revisions: Vec::new() };
     for cmdline in ["quiet", "host={{ name }}"] {
         let profile = json!({"name": "compute", "kernel": file("aa"), "initrds": [file("bb")], "files": {"root": file("cc")}, "cmdline": cmdline, "select": "rack=r1", "priority": -3});
@@ -271,17 +292,42 @@ fn write_sample(folder: &Path) -> Value {
         "interfaces": [{"name": "eth0", "mac": "02:00:00:00:00:11", "ip": "192.0.2.11", "ipv6": "2001:db8::11"}, {"name": "ib0", "ip": "203.0.113.11"}],
         "bmc": {"mac": "02:00:00:00:00:b1", "ip": "192.0.2.51"}, "labels": {"rack": "r1"}, "vars": {"role": "größe"},
     });
+    let interim = Interim { revision: history.revisions.first().cloned(), nodes: vec![NodeId(1)] };
+    let (generation, upstream) = (format!("7-{}", "ab".repeat(16)), json!(history.live().unwrap().profile));
+    let following = json!({
+        "link": {"urls": ["https://plane.example:8443"], "pin": "dd".repeat(32), "credential": "sample"},
+        "joined": {"controller": "r1-1", "domain": "r1", "role": "primary"},
+        "accepted": generation,
+        "held": {"generation": generation, "reason": "Empty", "message": "it is empty"},
+        "set_aside": [{"kind": "node", "name": "n2", "reason": "it is wrong", "has_earlier": false}],
+        "losses": [{"at_seconds": 5, "count": 1, "of": 80}],
+        "clock_seconds": 5,
+        "actions": [["cd".repeat(16), {"state": "done", "message": ""}]],
+    });
+    let baseline = json!({
+        "nodes": [{"id": "0000000000000009", "local_id": "0000000000000001", "is_orphan": true, "node": node}],
+        "profiles": {"compute": {"is_orphan": false, "profile": upstream}},
+    });
+    let offer = json!({
+        "domain": "r1", "generation": generation, "held": null, "descends": false,
+        "nodes": [{"id": "0000000000000009", "node": node}],
+        "profiles": [{"name": "compute", "revision": 6, "created_unix_ms": 1, "profile": upstream}],
+    });
+    let parts = [
+        Part::Seed.set(&"sample"),
+        Part::Following.set(&following),
+        Part::Baseline.set(&baseline),
+        Part::Unsettled.set(&offer),
+        Part::Held.set(&offer),
+    ];
     let profiles =
         [("compute", history), ("removed", ProfileHistory { last_number: 9, revisions: Vec::new() })];
-    let profiles = profiles.map(|(name, history)| (name.parse().unwrap(), history)).into();
-    state
-        .intent()
-        .commit(&Changes {
-            nodes: vec![(NodeId(1), serde_json::from_value(node).unwrap())],
-            removed_nodes: Vec::new(),
-            profiles,
-        })
-        .unwrap();
+    let changes = Changes {
+        nodes: vec![(NodeId(1), serde_json::from_value(node).unwrap())],
+        profiles: profiles.map(|(name, history)| (name.parse().unwrap(), history)).into(),
+        ..Changes::default()
+    };
+    state.intent().commit(&changes, &[interim], &parts).unwrap();
     let bound = Lease {
         address: [192, 0, 2, 200].into(),
         mac: Mac([2, 0, 0, 0, 1, 1]),

@@ -68,8 +68,11 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
 
 fn artifact_at(tables: &Tables, path: &str) -> Option<Digest> {
     let mut parts = path.strip_prefix("profiles/")?.splitn(3, '/');
-    let (history, number) = (tables.intent.profiles.get(parts.next()?)?, parts.next()?.parse::<u32>().ok()?);
-    let revision = history.revisions.iter().find(|revision| revision.number == number)?;
+    let (name, number) = (parts.next()?, parts.next()?.parse::<u32>().ok()?);
+    let revision = tables
+        .intent
+        .revisions()
+        .find(|revision| revision.number == number && *revision.profile.name == *name)?;
     let wanted = parts.next()?;
     revision.profile.boot_files().find(|(role, _)| role.to_string() == wanted).map(|(_, file)| file.sha256)
 }

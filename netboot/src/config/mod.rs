@@ -23,6 +23,8 @@ pub struct Config {
     pub socket: PathBuf,
     pub http_port: u16,
     pub metrics_listen: Option<SocketAddr>,
+    /// The most that fetching boot files may take of the uplink, in megabits a second.
+    pub download_mbit: Option<f64>,
     pub tftp_max_blksize: u16,
     /// The number of the block after 65535.
     pub tftp_rollover: u8,
@@ -47,6 +49,7 @@ impl Default for Config {
             socket: "/run/rackboot/api.sock".into(),
             http_port: 80,
             metrics_listen: None,
+            download_mbit: None,
             tftp_max_blksize: crate::tftp::MAX_BLOCK_SIZE,
             tftp_rollover: 0,
             dns_domain: "cluster.internal".parse().expect("the default domain is valid"),
@@ -98,6 +101,9 @@ impl Config {
         }
         if !(512..=crate::tftp::MAX_BLOCK_SIZE).contains(&self.tftp_max_blksize) {
             return Err(format!("tftp_max_blksize must be from 512 to {}", crate::tftp::MAX_BLOCK_SIZE));
+        }
+        if self.download_mbit.is_some_and(|mbit| !(0.01..=1e6).contains(&mbit)) {
+            return Err("download_mbit must be from 0.01 to 1000000; leave it out for no limit".into());
         }
         if self.tftp_rollover > 1 {
             return Err("tftp_rollover must be 0 or 1".into());

@@ -1,19 +1,23 @@
 //! Profiles' files, each kept once under its SHA-256.
 
+mod partial;
+
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rackboot_contract::api::Artifact;
 use rackboot_contract::intent::Intent;
-use rackboot_contract::model::Digest;
+use rackboot_contract::model::{BootFile, Digest, Revision};
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
+
+pub use partial::Partial;
 
 /// Uploads leave this much of the disk to the intent and the leases.
 const RESERVE: u64 = 64 << 20;
@@ -22,6 +26,7 @@ const UNCLAIMED_LIFE: Duration = Duration::from_secs(3600);
 /// A file from before this start that nothing names may belong to an intent that is yet to be restored.
 const ORPHAN_LIFE: Duration = Duration::from_secs(30 * 86_400);
 const UPLOAD_PREFIX: &str = "upload-";
+const PARTIAL_PREFIX: &str = "partial-";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -34,12 +39,12 @@ pub enum Fault {
 }
 
 /// Changes whenever the file is written or replaced.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Stamp(u64, u64, i64, i64);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stamp(u64, u64, u64, i64, i64);
 
 impl From<&Metadata> for Stamp {
     fn from(metadata: &Metadata) -> Self {
-        Self(metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec())
+        Self(metadata.dev(), metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec())
     }
 }
 
@@ -66,18 +71,27 @@ pub struct Opened {
     stamp: Stamp,
 }
 
-/// Hashes a stream to its end, and hands each piece on.
-pub fn hash(mut source: impl Read, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Artifact> {
-    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 256 * 1024]);
+/// Hands on each piece of a stream, and returns its size.
+fn copy(mut source: impl Read, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<u64> {
+    let (mut size, mut buffer) = (0, vec![0; 256 * 1024]);
     loop {
         let length = source.read(&mut buffer)?;
         if length == 0 {
-            return Ok(Artifact { sha256: Digest(hasher.finalize().into()), size });
+            return Ok(size);
         }
-        hasher.update(&buffer[..length]);
         each(&buffer[..length])?;
         size += length as u64;
     }
+}
+
+/// Hashes a stream to its end, and hands each piece on.
+pub fn hash(source: impl Read, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Artifact> {
+    let mut hasher = Sha256::new();
+    let size = copy(source, |piece| {
+        hasher.update(piece);
+        each(piece)
+    })?;
+    Ok(Artifact { sha256: Digest(hasher.finalize().into()), size })
 }
 
 impl Artifacts {
@@ -90,7 +104,12 @@ impl Artifacts {
                 let _ = fs::remove_file(entry.path());
             }
         }
-        Ok(Self { folder, known: Mutex::default() })
+        Ok(Self::at(folder))
+    }
+
+    /// Touches nothing, so it is safe beside the server that has the folder open.
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder, known: Mutex::default() }
     }
 
     fn path_of(&self, digest: Digest) -> PathBuf {
@@ -111,20 +130,46 @@ impl Artifacts {
         Err(io::Error::new(io::ErrorKind::StorageFull, message))
     }
 
-    /// Stores a stream durably. It also replaces a damaged copy of the same content.
-    pub fn add(&self, source: impl Read) -> io::Result<Artifact> {
+    /// Takes a stream into a file that goes when it is dropped.
+    pub fn receive(&self, announced: u64, source: impl Read) -> io::Result<(Artifact, NamedTempFile)> {
+        self.check_room_for(announced)?;
         let mut upload = NamedTempFile::with_prefix_in(UPLOAD_PREFIX, &self.folder)?;
         let artifact = hash(source, |piece| {
             self.check_room_for(piece.len() as u64)?;
             upload.write_all(piece)
         })?;
-        upload.as_file().sync_all()?;
-        self.known.lock().entry(artifact.sha256).or_default().expires = Some(Instant::now() + UNCLAIMED_LIFE);
-        let file = upload.persist(self.path_of(artifact.sha256))?;
-        File::open(&self.folder)?.sync_all()?;
-        let verdict = Some((Stamp::from(&file.metadata()?), true));
-        self.known.lock().entry(artifact.sha256).or_default().verdict = verdict;
+        Ok((artifact, upload))
+    }
+
+    /// Stores a stream durably. It also replaces a damaged copy of the same content.
+    pub fn add(&self, announced: u64, source: impl Read) -> io::Result<Artifact> {
+        let (artifact, upload) = self.receive(announced, source)?;
+        let (file, path) = upload.into_parts();
+        self.install(artifact.sha256, &file, |target| Ok(path.persist(target)?))?;
         Ok(artifact)
+    }
+
+    fn install(
+        &self,
+        digest: Digest,
+        file: &File,
+        rename: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        file.sync_all()?;
+        self.known.lock().entry(digest).or_default().expires = Some(Instant::now() + UNCLAIMED_LIFE);
+        rename(&self.path_of(digest))?;
+        File::open(&self.folder)?.sync_all()?;
+        self.known.lock().entry(digest).or_default().verdict = Some((Stamp::from(&file.metadata()?), true));
+        Ok(())
+    }
+
+    /// Whether a revision's files are all here, as far as is known without reading them.
+    pub fn has_all_of(&self, revision: &Revision) -> bool {
+        revision.profile.boot_files().all(|(_, file)| self.has(file))
+    }
+
+    pub fn has(&self, file: &BootFile) -> bool {
+        self.read(file.sha256).is_ok_and(|opened| opened.size == file.size)
     }
 
     /// Opens a file without reading it.
@@ -167,21 +212,38 @@ impl Artifacts {
         Ok(Opened { is_verified: true, ..opened })
     }
 
-    /// Removes the files that `intent` does not name: at once if they are `retired`, and otherwise after a
-    /// while. Transfers that are under way keep their file until they end. Hold the intent store meanwhile.
-    pub(crate) fn clean_up(&self, intent: &Intent, retired: &[Digest], now: Instant) {
+    /// The digests of the files whose names start with `prefix`.
+    fn list_after(&self, prefix: &str) -> io::Result<Vec<Digest>> {
+        let digest = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok();
+        Ok(fs::read_dir(&self.folder)?.flatten().filter_map(digest).collect())
+    }
+
+    pub fn list(&self) -> io::Result<Vec<Digest>> {
+        self.list_after("")
+    }
+
+    /// Transfers that are under way keep their file until they end.
+    pub fn remove(&self, digest: Digest) -> io::Result<()> {
+        self.known.lock().remove(&digest);
+        fs::remove_file(self.path_of(digest))
+    }
+
+    /// Removes the files that `intent` does not name: at once if they are `retired` or incomplete, and otherwise
+    /// after a while. Hold the intent store meanwhile.
+    pub fn clean_up(&self, intent: &Intent, retired: &[Digest], now: Instant) {
         let named: HashSet<Digest> = intent.boot_files().map(|file| file.sha256).collect();
-        let Ok(entries) = fs::read_dir(&self.folder) else { return };
-        for digest in entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse::<Digest>().ok())
+        for digest in self.list_after(PARTIAL_PREFIX).into_iter().flatten().filter(|one| !named.contains(one))
         {
+            let _ = fs::remove_file(self.partial_path(digest));
+        }
+        for digest in self.list().into_iter().flatten() {
             let mut known = self.known.lock();
             let expires = &mut known.entry(digest).or_default().expires;
             if named.contains(&digest) {
                 *expires = None;
             } else if retired.contains(&digest) || *expires.get_or_insert(now + ORPHAN_LIFE) <= now {
-                known.remove(&digest);
                 drop(known);
-                if let Err(error) = fs::remove_file(self.path_of(digest)) {
+                if let Err(error) = self.remove(digest) {
                     tracing::warn!("cannot remove the unused artifact {digest}: {error}");
                 }
             }
@@ -196,9 +258,10 @@ mod tests {
     #[test]
     fn an_unclaimed_upload_goes_after_an_hour_and_an_older_orphan_after_a_month() {
         let folder = tempfile::tempdir().unwrap();
-        let orphan = Artifacts::open(folder.path().into()).unwrap().add(&b"from before"[..]).unwrap().sha256;
+        let orphan =
+            Artifacts::open(folder.path().into()).unwrap().add(0, &b"from before"[..]).unwrap().sha256;
         let artifacts = Artifacts::open(folder.path().into()).unwrap();
-        let upload = artifacts.add(&b"unclaimed"[..]).unwrap().sha256;
+        let upload = artifacts.add(0, &b"unclaimed"[..]).unwrap().sha256;
         for (hours, kept) in [(0, [true, true]), (2, [true, false]), (31 * 24, [false, false])] {
             artifacts.clean_up(&Intent::default(), &[], Instant::now() + Duration::from_secs(hours * 3600));
             assert_eq!(

@@ -1,11 +1,19 @@
 //! Nodes and profiles together, and which profile each node boots.
 
+mod domains;
+mod interim;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+pub use domains::{Domain, Domains};
+pub use interim::Interim;
+
+use self::interim::Interims;
 use crate::addressing::Addressing;
 use crate::cmdline::{Boot, Cmdline};
+use crate::edit::Problem;
 use crate::inventory::{Inventory, NodeRef};
 use crate::model::{BootFile, Name, OWN_DISK, ProfileHistory, Revision};
 
@@ -15,6 +23,12 @@ pub struct Intent {
     pub profiles: BTreeMap<Name, ProfileHistory>,
     /// Highest priority first.
     live: Vec<LiveProfile>,
+    /// Only a controller has any.
+    interims: Interims,
+    /// Only a plane has any.
+    pub domains: Arc<Domains>,
+    /// For each node, the position of its domain.
+    places: Vec<Option<u16>>,
 }
 
 /// A profile's newest revision, ready to serve.
@@ -30,18 +44,16 @@ pub enum Resolution<'a> {
     Selected(&'a LiveProfile),
     PinnedToDisk,
     Unselected,
+    /// What it booted before, while the files of what it should boot are on the way.
+    Interim(Option<&'a LiveProfile>),
 }
 
 impl Intent {
     pub fn new(inventory: Arc<Inventory>, profiles: BTreeMap<Name, ProfileHistory>) -> Self {
-        let compile = |revision: &Revision| LiveProfile {
-            cmdline: Cmdline::compile(&revision.profile.cmdline),
-            revision: revision.clone(),
-        };
         let mut live: Vec<LiveProfile> =
-            profiles.values().filter_map(ProfileHistory::live).map(compile).collect();
+            profiles.values().filter_map(ProfileHistory::live).cloned().map(LiveProfile::compile).collect();
         live.sort_by_key(|profile| std::cmp::Reverse(profile.revision.profile.priority));
-        Self { inventory, profiles, live }
+        Self { inventory, profiles, live, ..Self::default() }
     }
 
     pub fn live_profiles(&self) -> &[LiveProfile] {
@@ -52,14 +64,72 @@ impl Intent {
         self.live.iter().find(|profile| profile.name() == name)
     }
 
-    /// The files of every revision that is kept.
+    /// Every revision that is kept.
+    pub fn revisions(&self) -> impl Iterator<Item = &Revision> {
+        let interims = self.interims.profiles.iter().flatten().map(|live| &live.revision);
+        self.profiles.values().flat_map(|history| &history.revisions).chain(interims)
+    }
+
+    /// Those that a node can be sent to now.
+    pub fn served_revisions(&self) -> impl Iterator<Item = &Revision> {
+        self.live.iter().chain(self.interims.profiles.iter().flatten()).map(|live| &live.revision)
+    }
+
     pub fn boot_files(&self) -> impl Iterator<Item = &BootFile> {
-        let revisions = self.profiles.values().flat_map(|history| &history.revisions);
-        revisions.flat_map(|revision| revision.profile.boot_files()).map(|(_, file)| file)
+        self.revisions().flat_map(|revision| revision.profile.boot_files()).map(|(_, file)| file)
+    }
+
+    pub(crate) fn place_of(&self, node: NodeRef<'_>) -> Option<u16> {
+        self.places.get(node.position()).copied().flatten()
+    }
+
+    pub fn domain_of(&self, node: NodeRef<'_>) -> Option<&Domain> {
+        Some(&self.domains.all()[usize::from(self.place_of(node)?)])
+    }
+
+    pub fn nodes_in(&self, domain: &str) -> impl Iterator<Item = NodeRef<'_>> {
+        let wanted = self.domains.position(domain).map(|position| position as u16);
+        let members =
+            self.places.iter().enumerate().filter(move |(_, place)| wanted.is_some() && **place == wanted);
+        members.map(|(position, _)| self.inventory.at(position))
+    }
+
+    /// Each domain, with how many nodes it selects.
+    pub fn domain_sizes(&self) -> impl Iterator<Item = (&Name, usize)> {
+        let mut sizes = vec![0; self.domains.all().len()];
+        self.places.iter().flatten().for_each(|&place| sizes[usize::from(place)] += 1);
+        self.domains.all().iter().map(|domain| &domain.name).zip(sizes)
+    }
+
+    /// Finds the domain of each node after those that are `placed`, and the nodes that have two.
+    pub(crate) fn place(&mut self, domains: Arc<Domains>, mut placed: Vec<Option<u16>>) -> Vec<Problem> {
+        let mut overlaps = Vec::new();
+        for node in self.inventory.nodes().skip(placed.len()).filter(|_| !domains.all().is_empty()) {
+            let found = domains.selecting(node);
+            if let [first, second, ..] = found[..] {
+                let [first, second] =
+                    [first, second].map(|position| &domains.all()[usize::from(position)].name);
+                overlaps.push(Problem::of_node(
+                    node.to_name(),
+                    format!("it would be in two domains, {first} and {second}"),
+                ));
+            }
+            placed.push(found.first().copied());
+        }
+        (self.domains, self.places) = (domains, placed);
+        overlaps
+    }
+
+    /// What `node` is served now.
+    pub fn resolve(&self, node: NodeRef<'_>) -> Resolution<'_> {
+        match self.interims.of_node.get(&node.id()) {
+            Some(&position) => Resolution::Interim(self.interims.profiles[position as usize].as_ref()),
+            None => self.wanted(node),
+        }
     }
 
     /// A pin, else the selector of highest priority, else the node's own disk.
-    pub fn resolve(&self, node: NodeRef<'_>) -> Resolution<'_> {
+    pub fn wanted(&self, node: NodeRef<'_>) -> Resolution<'_> {
         match node.pinned_profile() {
             Some(name) => self.live_profile(name).map_or(Resolution::PinnedToDisk, Resolution::Pinned),
             None => self.selecting(node).next().map_or(Resolution::Unselected, Resolution::Selected),
@@ -81,6 +151,10 @@ impl Intent {
 }
 
 impl LiveProfile {
+    fn compile(revision: Revision) -> Self {
+        Self { cmdline: Cmdline::compile(&revision.profile.cmdline), revision }
+    }
+
     pub fn name(&self) -> &str {
         &self.revision.profile.name
     }
@@ -112,6 +186,7 @@ impl<'a> Resolution<'a> {
         match self {
             Self::Pinned(profile) | Self::Selected(profile) => Some(profile),
             Self::PinnedToDisk | Self::Unselected => None,
+            Self::Interim(profile) => profile,
         }
     }
 
@@ -132,6 +207,7 @@ impl fmt::Display for Resolution<'_> {
             }
             Self::PinnedToDisk => write!(f, "pinned to {OWN_DISK}"),
             Self::Unselected => f.write_str("no profile selects it"),
+            Self::Interim(_) => f.write_str("until the files of its new revision are here"),
         }
     }
 }

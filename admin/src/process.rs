@@ -1,19 +1,23 @@
-//! The daemon as a process: its log, its limits, its memory and its word to systemd.
+//! A server as a process: its log, its limits, its memory and its word to systemd.
 #![allow(unsafe_code)]
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, umask};
 use sd_notify::NotifyState;
+use tokio::runtime::{Builder, Runtime};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+/// For threads that compile templates: as deep as the main thread's. Only what is used takes memory.
+pub const DEEP_STACK: usize = 8 << 20;
+
 pub fn prepare() {
     start_log();
-    // A lane that died would leave a daemon that looks well and answers nothing. systemd restarts us instead.
+    // A thread that died would leave a server that looks well and answers nothing. systemd restarts us instead.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
@@ -44,6 +48,16 @@ fn start_log() {
         .is_none()
         .then(|| tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false));
     tracing_subscriber::registry().with(filter).with(journal).with(text).init();
+}
+
+/// One thread for all sockets, and up to `workers` for what blocks.
+pub fn runtime(workers: usize) -> io::Result<Runtime> {
+    Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(workers)
+        .thread_name("worker")
+        .thread_stack_size(DEEP_STACK)
+        .build()
 }
 
 pub fn open_file_limit() -> usize {

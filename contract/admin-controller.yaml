@@ -1,0 +1,1844 @@
+# Generated from the code: RACKBOOT_WRITE_OPENAPI=1 cargo test published
+openapi: "3.1.0"
+info:
+  title: rackboot controller admin
+  description: The admin API of the rackboot daemon, on its Unix socket.
+  license:
+    name: MIT OR Apache-2.0
+  version: "1"
+paths:
+  /v1/nodes/search:
+    post:
+      summary: List nodes.
+      description: The selector is the body, since a list of names can be longer than any URL.
+      operationId: search_nodes
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/NodeView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/profiles:
+    get:
+      summary: List profiles, with their revisions.
+      operationId: list_profiles
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/ProfileView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/objects:
+    get:
+      summary: Export all objects, in the form that an edit applies.
+      operationId: export
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Objects"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/timeline:
+    get:
+      summary: Show a machine, and what it has asked for.
+      operationId: timeline
+      parameters:
+      - name: of
+        in: query
+        description: A node's name, or any MAC or IP address.
+        required: true
+        schema:
+          type: string
+      responses:
+        "200":
+          description: The node, if it is one, and its events
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Timeline"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/edits:
+    post:
+      summary: Make an edit, all or nothing.
+      operationId: submit_edit
+      parameters:
+      - name: dry_run
+        in: query
+        description: Check the edit and report its effect, but change nothing.
+        required: false
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Edit"
+        required: true
+      responses:
+        "200":
+          description: What it did. A refusal has status 422 and `problems`
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/EditReport"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/artifacts:
+    post:
+      summary: Store a file, for an edit to name.
+      operationId: upload
+      requestBody:
+        content:
+          application/octet-stream: {}
+      responses:
+        "200":
+          description: Its sum and size
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Artifact"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/artifacts/{sha256}":
+    get:
+      summary: Ask whether the server has a file.
+      operationId: artifact
+      parameters:
+      - name: sha256
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Digest"
+      responses:
+        "200":
+          description: It has an intact copy
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Artifact"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/status:
+    get:
+      summary: Show how many nodes can boot, and what needs attention.
+      operationId: show_status
+      responses:
+        "200":
+          description: This controller
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Status"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/leases:
+    get:
+      summary: List the pool addresses that are leased or set aside.
+      operationId: list_leases
+      responses:
+        "200":
+          description: By address
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/LeaseView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/reload:
+    post:
+      summary: Read the configuration again.
+      operationId: reload
+      responses:
+        "200":
+          description: It is served
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/sync/join:
+    post:
+      summary: Follow a plane.
+      operationId: join
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Token"
+        required: true
+      responses:
+        "200":
+          description: It has joined, and has tried a first contact
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SyncStatus"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/sync/leave:
+    post:
+      summary: Stop following the plane, and keep all nodes and profiles.
+      operationId: leave
+      responses:
+        "200":
+          description: It has left
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/sync:
+    get:
+      summary: Show how following the plane goes.
+      operationId: sync_status
+      responses:
+        "200":
+          description: As it stands
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SyncStatus"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/sync/now:
+    post:
+      summary: Make contact at once. If that fails, the status is 503.
+      operationId: sync_now
+      responses:
+        "200":
+          description: After the contact
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SyncStatus"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/sync/held:
+    get:
+      summary: Show the change that waits for approval.
+      operationId: show_held
+      responses:
+        "200":
+          description: And its effect
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/HeldChange"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/sync/approve:
+    post:
+      summary: Apply the change that waits for approval.
+      operationId: approve_held
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Approve"
+        required: true
+      responses:
+        "200":
+          description: It is served
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/HeldChange"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/overrides:
+    get:
+      summary: List how the served objects differ from the plane's.
+      operationId: list_overrides
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/OverrideView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/overrides/drop:
+    post:
+      summary: Go back to what the plane says.
+      operationId: drop_overrides
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OverrideChoice"
+        required: true
+      responses:
+        "200":
+          description: What the edit did
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/DropResult"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+components:
+  schemas:
+    ActionState:
+      type: string
+      enum:
+      - waiting
+      - expired
+      - claimed
+    ActionView:
+      type: object
+      required:
+      - id
+      - controller
+      - what
+      - state
+      properties:
+        id:
+          $ref: "#/components/schemas/Nonce"
+        controller:
+          type: string
+        what:
+          type: string
+          description: Such as `drop the overrides of n[1-4]`.
+        state:
+          $ref: "#/components/schemas/ActionState"
+        outcome:
+          oneOf:
+          - $ref: "#/components/schemas/Outcome"
+          - type: "null"
+    Approve:
+      type: object
+      required:
+      - generation
+      properties:
+        generation:
+          $ref: "#/components/schemas/Generation"
+          description: The one that is held.
+      additionalProperties: false
+    Artifact:
+      type: object
+      required:
+      - sha256
+      - size
+      properties:
+        sha256:
+          $ref: "#/components/schemas/Digest"
+        size:
+          type: integer
+          format: u-int64
+          minimum: 0
+    Bmc:
+      type: object
+      description: Known to DNS as `NODE-bmc`. It is never offered a boot file.
+      properties:
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+      additionalProperties: false
+    BootFile:
+      type: object
+      required:
+      - source
+      - sha256
+      - size
+      properties:
+        source:
+          type: string
+          description: The path or URL that it was copied from.
+        sha256:
+          $ref: "#/components/schemas/Digest"
+        size:
+          type: integer
+          format: u-int64
+          minimum: 1
+        link:
+          type: boolean
+          description: >-
+            Controllers fetch it from `source`, an http, https or s3 URL, and the plane
+            keeps no copy.
+      additionalProperties: false
+    Condition:
+      type: object
+      required:
+      - type
+      - status
+      - reason
+      - message
+      properties:
+        type:
+          type: string
+        status:
+          type: boolean
+          description: True is healthy.
+        reason:
+          type: string
+        message:
+          type: string
+    Digest:
+      type: string
+      description: A SHA-256 sum
+      pattern: ^[0-9a-f]{64}$
+    Domain:
+      type: object
+      required:
+      - name
+      - select
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        select:
+          $ref: "#/components/schemas/Selector"
+      additionalProperties: false
+    DomainChange:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        nodes:
+          type:
+          - integer
+          - "null"
+          description: How many it selects. None if the domain was removed.
+          minimum: 0
+    Done:
+      type: object
+      description: The answer to a command that has no other.
+      required:
+      - message
+      properties:
+        message:
+          type: string
+    Download:
+      type: object
+      description: A file that is not here yet.
+      required:
+      - file
+      - sha256
+      - size
+      - fetched
+      - is_needed
+      properties:
+        file:
+          type: string
+          description: Such as `the kernel of profile compute, revision 3`.
+        sha256:
+          $ref: "#/components/schemas/Digest"
+        size:
+          type: integer
+          format: u-int64
+          minimum: 0
+        fetched:
+          type: integer
+          format: u-int64
+          minimum: 0
+        is_needed:
+          type: boolean
+          description: Whether any node is to boot it.
+        failure:
+          type:
+          - string
+          - "null"
+          description: Of the last attempt.
+    DropResult:
+      type: object
+      description: "What a drop did: on a controller its effect, and on the plane the actions that carry it out."
+      required:
+      - actions
+      properties:
+        effect:
+          oneOf:
+          - $ref: "#/components/schemas/EditReport"
+          - type: "null"
+        actions:
+          type: array
+          items:
+            $ref: "#/components/schemas/ActionView"
+    Edit:
+      oneOf:
+      - type: object
+        description: Adds or wholly replaces each object, and leaves all others alone.
+        required:
+        - apply
+        properties:
+          apply:
+            $ref: "#/components/schemas/Objects"
+            description: Adds or wholly replaces each object, and leaves all others alone.
+      - type: object
+        description: Adds each node or patches the one of that name.
+        required:
+        - import_nodes
+        properties:
+          import_nodes:
+            type: array
+            items:
+              type: array
+              items: false
+              prefixItems:
+              - type: string
+                description: One DNS label, other than `all`; it is kept in lower case
+                pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
+              - type: object
+                properties:
+                  name:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                    - type: "null"
+                    default: null
+                  interface:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                      description: Which interface `mac`, `ip` and `ipv6` are for. The default is the first.
+                    - type: "null"
+                    default: null
+                  mac:
+                    oneOf:
+                    - $ref: "#/components/schemas/Mac"
+                    - type: "null"
+                    default: null
+                  ip:
+                    oneOf:
+                    - $ref: "#/components/schemas/Ipv4"
+                    - type: "null"
+                    default: null
+                  ipv6:
+                    oneOf:
+                    - $ref: "#/components/schemas/Ipv6"
+                    - type: "null"
+                    default: null
+                  bmc_mac:
+                    oneOf:
+                    - $ref: "#/components/schemas/Mac"
+                    - type: "null"
+                    default: null
+                  bmc_ip:
+                    oneOf:
+                    - $ref: "#/components/schemas/Ipv4"
+                    - type: "null"
+                    default: null
+                  profile:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                    - type: "null"
+                    default: null
+                  firmware:
+                    oneOf:
+                    - $ref: "#/components/schemas/Firmware"
+                    - type: "null"
+                    default: null
+                  local_boot:
+                    oneOf:
+                    - $ref: "#/components/schemas/LocalBoot"
+                    - type: "null"
+                    default: null
+                  aliases:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Name"
+                    default: []
+                  labels:
+                    type: object
+                    default: {}
+                    additionalProperties:
+                      type: string
+                    propertyNames:
+                      type: string
+                      description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+                  vars:
+                    type: object
+                    default: {}
+                    additionalProperties:
+                      type: string
+                    propertyNames:
+                      type: string
+                      description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+                  unset:
+                    type: array
+                    items:
+                      type: string
+                    description: Fields to clear first, such as `profile` or `labels.rack`.
+                    default: []
+                additionalProperties: false
+            description: Adds each node or patches the one of that name.
+      - type: object
+        required:
+        - add_node
+        properties:
+          add_node:
+            type: object
+            required:
+            - name
+            - patch
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+              patch:
+                $ref: "#/components/schemas/NodePatch"
+      - type: object
+        required:
+        - set_nodes
+        properties:
+          set_nodes:
+            type: object
+            required:
+            - nodes
+            - patch
+            properties:
+              nodes:
+                $ref: "#/components/schemas/Selector"
+              patch:
+                $ref: "#/components/schemas/NodePatch"
+      - type: object
+        required:
+        - remove_nodes
+        properties:
+          remove_nodes:
+            type: object
+            required:
+            - nodes
+            properties:
+              nodes:
+                $ref: "#/components/schemas/Selector"
+      - type: object
+        required:
+        - add_profile
+        properties:
+          add_profile:
+            type: object
+            required:
+            - name
+            - patch
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+              patch:
+                $ref: "#/components/schemas/ProfilePatch"
+      - type: object
+        description: Adds the profile if it is new.
+        required:
+        - set_profile
+        properties:
+          set_profile:
+            type: object
+            description: Adds the profile if it is new.
+            required:
+            - name
+            - patch
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+              patch:
+                $ref: "#/components/schemas/ProfilePatch"
+      - type: object
+        required:
+        - remove_profile
+        properties:
+          remove_profile:
+            type: object
+            required:
+            - name
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+      - type: object
+        required:
+        - add_domain
+        properties:
+          add_domain:
+            $ref: "#/components/schemas/Domain"
+      - type: object
+        description: Adds the domain if it is new.
+        required:
+        - set_domain
+        properties:
+          set_domain:
+            $ref: "#/components/schemas/Domain"
+            description: Adds the domain if it is new.
+      - type: object
+        required:
+        - remove_domain
+        properties:
+          remove_domain:
+            type: object
+            required:
+            - name
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+    EditReport:
+      type: object
+      required:
+      - added_nodes
+      - changed_nodes
+      - removed_nodes
+      - profiles
+      - unchanged
+      - next_boots
+      - notes
+      properties:
+        added_nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        changed_nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        removed_nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        profiles:
+          type: array
+          items:
+            $ref: "#/components/schemas/ProfileChange"
+        domains:
+          type: array
+          items:
+            $ref: "#/components/schemas/DomainChange"
+        unchanged:
+          type: integer
+          description: Objects that were named and are already as asked.
+          minimum: 0
+        next_boots:
+          type: array
+          items:
+            $ref: "#/components/schemas/NextBoots"
+          description: The nodes that will boot something else than before.
+        notes:
+          type: array
+          items:
+            type: string
+    Failure:
+      type: object
+      description: The body of every answer with an error status.
+      required:
+      - error
+      properties:
+        error:
+          type: string
+          description: For people.
+        code:
+          type:
+          - string
+          - "null"
+          description: For programs, where they have to tell failures apart.
+        problems:
+          type: array
+          items:
+            $ref: "#/components/schemas/Problem"
+    FieldOverride:
+      type: object
+      required:
+      - field
+      - local
+      - upstream
+      properties:
+        field:
+          type: string
+          description: |-
+            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
+            `mac`, `ip` or `ipv6` for the first interface.
+        local:
+          description: Null if it is unset.
+        upstream: {}
+    Firmware:
+      type: string
+      description: What a node starts with.
+      enum:
+      - bios
+      - uefi-ia32
+      - uefi-x64
+      - uefi-arm64
+    Generation:
+      type: string
+      description: A number and a random id
+      pattern: ^[0-9]{1,15}-[0-9a-f]{32}$
+    HeldChange:
+      type: object
+      description: A held generation, and what applying it would do.
+      required:
+      - hold
+      - effect
+      properties:
+        hold:
+          $ref: "#/components/schemas/Hold"
+        effect:
+          $ref: "#/components/schemas/EditReport"
+    Hold:
+      type: object
+      description: A generation that waits for approval.
+      required:
+      - generation
+      - reason
+      - message
+      properties:
+        generation:
+          $ref: "#/components/schemas/Generation"
+        reason:
+          $ref: "#/components/schemas/HoldReason"
+        message:
+          type: string
+    HoldReason:
+      type: string
+      enum:
+      - Empty
+      - MassRemoval
+      - NotDescended
+      - Other
+    Interface:
+      type: object
+      description: >-
+        With both a MAC and an IPv4 address it is a DHCP reservation; with only
+        addresses, a DNS name.
+      properties:
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+        ipv6:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv6"
+          - type: "null"
+      additionalProperties: false
+    Ipv4:
+      type: string
+      format: ipv4
+      description: An IPv4 address
+    Ipv6:
+      type: string
+      format: ipv6
+      description: An IPv6 address
+    Kind:
+      type: string
+      enum:
+      - node
+      - profile
+    LeaseView:
+      type: object
+      required:
+      - ip
+      - mac
+      - state
+      - seconds_left
+      properties:
+        ip:
+          $ref: "#/components/schemas/Ipv4"
+        mac:
+          $ref: "#/components/schemas/Mac"
+        hostname:
+          type:
+          - string
+          - "null"
+        state:
+          type: string
+          description: "`bound`, or why the address is set aside: `declined` or `in-use`."
+        seconds_left:
+          type: integer
+          format: u-int32
+          minimum: 0
+    LocalBoot:
+      type: string
+      description: How iPXE hands over to the node's own disk.
+      enum:
+      - exit
+      - sanboot
+    Mac:
+      type: string
+      description: >-
+        A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are
+        read too
+    Name:
+      type: string
+      description: One DNS label, other than `all`; it is kept in lower case
+      pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
+    NetworkView:
+      type: object
+      properties:
+        interface:
+          type:
+          - string
+          - "null"
+        subnet:
+          type:
+          - string
+          - "null"
+        pool:
+          oneOf:
+          - $ref: "#/components/schemas/Pool"
+          - type: "null"
+        server:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+        waiting:
+          type:
+          - string
+          - "null"
+          description: Why it is not served at present.
+    NextBoot:
+      type: object
+      required:
+      - reason
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the node's own disk.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          format: u-int32
+          minimum: 0
+        reason:
+          type: string
+        cmdline:
+          type:
+          - string
+          - "null"
+          description: Only a controller can render it.
+        obstacle:
+          type:
+          - string
+          - "null"
+          description: What keeps the node from booting this with the uplink cut.
+    NextBoots:
+      type: object
+      required:
+      - nodes
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the nodes' own disks.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          format: u-int32
+          minimum: 0
+        nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+    Node:
+      type: object
+      required:
+      - name
+      - interfaces
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        aliases:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        interfaces:
+          type: array
+          items:
+            $ref: "#/components/schemas/Interface"
+          description: The first carries the node's name in DNS, and the others `NODE-INTERFACE`.
+        bmc:
+          oneOf:
+          - $ref: "#/components/schemas/Bmc"
+          - type: "null"
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The pinned profile, which wins over every selector.
+          - type: "null"
+        firmware:
+          oneOf:
+          - $ref: "#/components/schemas/Firmware"
+            description: Replaces what the firmware says of itself.
+          - type: "null"
+        local_boot:
+          oneOf:
+          - $ref: "#/components/schemas/LocalBoot"
+          - type: "null"
+        labels:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        vars:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+      additionalProperties: false
+    NodeId:
+      type: string
+      description: Stays with a node for its life
+      pattern: ^[0-9a-f]{16}$
+    NodePatch:
+      type: object
+      properties:
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        interface:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Which interface `mac`, `ip` and `ipv6` are for. The default is the first.
+          - type: "null"
+          default: null
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+          default: null
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+          default: null
+        ipv6:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv6"
+          - type: "null"
+          default: null
+        bmc_mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+          default: null
+        bmc_ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+          default: null
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        firmware:
+          oneOf:
+          - $ref: "#/components/schemas/Firmware"
+          - type: "null"
+          default: null
+        local_boot:
+          oneOf:
+          - $ref: "#/components/schemas/LocalBoot"
+          - type: "null"
+          default: null
+        aliases:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+          default: []
+        labels:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        vars:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        unset:
+          type: array
+          items:
+            type: string
+          description: Fields to clear first, such as `profile` or `labels.rack`.
+          default: []
+      additionalProperties: false
+    NodeView:
+      allOf:
+      - $ref: "#/components/schemas/Node"
+        description: The fields that `rackboot export` writes.
+      - type: object
+        required:
+        - id
+        - next_boot
+        properties:
+          id:
+            $ref: "#/components/schemas/NodeId"
+          mac:
+            oneOf:
+            - $ref: "#/components/schemas/Mac"
+              description: Of the first interface.
+            - type: "null"
+          ip:
+            oneOf:
+            - $ref: "#/components/schemas/Ipv4"
+            - type: "null"
+          next_boot:
+            $ref: "#/components/schemas/NextBoot"
+          last_event:
+            oneOf:
+            - $ref: "#/components/schemas/TimelineEntry"
+            - type: "null"
+          placement:
+            oneOf:
+            - $ref: "#/components/schemas/Placement"
+              description: Only on the plane.
+            - type: "null"
+    Nonce:
+      type: string
+      description: 128 random bits
+      pattern: ^[0-9a-f]{32}$
+    Objects:
+      type: object
+      description: What `rackboot apply` reads and `rackboot export` writes.
+      properties:
+        domains:
+          type: array
+          items:
+            $ref: "#/components/schemas/Domain"
+          description: Only a plane has any.
+        profiles:
+          type: array
+          items:
+            $ref: "#/components/schemas/Profile"
+        nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Node"
+      additionalProperties: false
+    Obstacle:
+      type: object
+      required:
+      - nodes
+      - count
+      - reason
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        count:
+          type: integer
+          minimum: 0
+        reason:
+          type: string
+    Outcome:
+      type: object
+      description: What became of an action.
+      required:
+      - state
+      properties:
+        state:
+          $ref: "#/components/schemas/OutcomeState"
+        message:
+          type: string
+    OutcomeState:
+      type: string
+      enum:
+      - done
+      - failed
+      - unknown
+    Override:
+      type: object
+      description: How one of a controller's objects differs from the intent.
+      required:
+      - kind
+      - name
+      - state
+      properties:
+        kind:
+          $ref: "#/components/schemas/Kind"
+        name:
+          $ref: "#/components/schemas/Name"
+          description: On the controller, unless it was removed there.
+        id:
+          oneOf:
+          - $ref: "#/components/schemas/NodeId"
+            description: The node's id in the intent, unless it was added locally.
+          - type: "null"
+        state:
+          $ref: "#/components/schemas/OverrideState"
+        fields:
+          type: array
+          items:
+            $ref: "#/components/schemas/FieldOverride"
+          description: Of a changed object or an orphan.
+        object:
+          description: The whole `Node` or `Profile`, if it was added or is an orphan.
+    OverrideChoice:
+      type: object
+      description: Which overrides to drop or accept.
+      properties:
+        nodes:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+          default: null
+        profiles:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+          default: []
+        fields:
+          type: array
+          items:
+            type: string
+          description: With none, all fields.
+          default: []
+        controller:
+          type:
+          - string
+          - "null"
+          description: Only on the plane. With none, all controllers.
+          default: null
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          format: u-int16
+          description: "Only for a drop on the plane: how long controllers have to claim it. The default is 30."
+          default: null
+          maximum: 3600
+          minimum: 1
+        dry_run:
+          type: boolean
+          default: false
+      additionalProperties: false
+    OverrideState:
+      type: string
+      enum:
+      - changed
+      - removed
+      - added
+      - orphan
+    OverrideView:
+      allOf:
+      - $ref: "#/components/schemas/Override"
+      - type: object
+        properties:
+          controller:
+            type:
+            - string
+            - "null"
+            description: Only on the plane.
+    Placement:
+      type: object
+      description: Where a node is in the fleet.
+      required:
+      - is_unknown
+      properties:
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        moving_from:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The domain that has yet to let go of it.
+          - type: "null"
+        controller:
+          type:
+          - string
+          - "null"
+          description: The domain's primary.
+        seconds_since_contact:
+          type:
+          - integer
+          - "null"
+          format: u-int64
+          minimum: 0
+        is_unknown:
+          type: boolean
+          description: >-
+            Whether that controller is silent or missing, so that the node may have done
+            more than is shown.
+    Pool:
+      type: string
+      description: A range of addresses, as in 192.0.2.200-192.0.2.250
+    Problem:
+      type: object
+      description: One reason to refuse an edit.
+      required:
+      - message
+      properties:
+        node:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        message:
+          type: string
+        other_node:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The node with which it clashes. The message ends with this name.
+          - type: "null"
+    Profile:
+      type: object
+      description: What a node boots.
+      required:
+      - name
+      - kernel
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        kernel:
+          $ref: "#/components/schemas/BootFile"
+        initrds:
+          type: array
+          items:
+            $ref: "#/components/schemas/BootFile"
+        files:
+          type: object
+          description: Served beside the kernel, such as a root image that the command line points to.
+          additionalProperties:
+            $ref: "#/components/schemas/BootFile"
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        cmdline:
+          type: string
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+        priority:
+          type: integer
+          format: int32
+          description: Among the profiles that select a node, the highest wins.
+      additionalProperties: false
+    ProfileChange:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        revision:
+          type:
+          - integer
+          - "null"
+          format: u-int32
+          description: None if the profile was removed.
+          minimum: 0
+    ProfilePatch:
+      type: object
+      properties:
+        kernel:
+          oneOf:
+          - $ref: "#/components/schemas/BootFile"
+          - type: "null"
+          default: null
+        initrds:
+          type: array
+          items:
+            $ref: "#/components/schemas/BootFile"
+          description: Replaces the whole list, unless it is empty.
+          default: []
+        files:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/BootFile"
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        cmdline:
+          type:
+          - string
+          - "null"
+          default: null
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+          default: null
+        priority:
+          type:
+          - integer
+          - "null"
+          format: int32
+          default: null
+        unset:
+          type: array
+          items:
+            type: string
+          description: "Fields to clear first: `initrds`, `select` or `files.NAME`."
+          default: []
+      additionalProperties: false
+    ProfileView:
+      type: object
+      required:
+      - name
+      - revision
+      - nodes
+      - revisions
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        revision:
+          type: integer
+          format: u-int32
+          minimum: 0
+        nodes:
+          type: integer
+          description: How many nodes boot it next.
+          minimum: 0
+        revisions:
+          type: array
+          items:
+            $ref: "#/components/schemas/Revision"
+          description: Those that are kept, newest first.
+    Readiness:
+      type: object
+      description: Which nodes can boot with the uplink cut.
+      properties:
+        nodes:
+          type: integer
+          description: With those of the plane's that are set aside.
+          default: 0
+          minimum: 0
+        nodes_bootable:
+          type: integer
+          description: Nodes that have a profile, and a network, a loader and every file for it.
+          default: 0
+          minimum: 0
+        nodes_on_own_disk:
+          type: integer
+          description: Nodes without a profile, which go on to their own disks.
+          default: 0
+          minimum: 0
+        nodes_waiting:
+          type: integer
+          description: Nodes that boot an earlier revision until the files of the new one are here.
+          default: 0
+          minimum: 0
+        obstacles:
+          type: array
+          items:
+            $ref: "#/components/schemas/Obstacle"
+          default: []
+    Revision:
+      type: object
+      description: >-
+        One state of a profile. It never changes, so a boot that has begun sees it to
+        the end.
+      required:
+      - number
+      - created_unix_ms
+      - profile
+      properties:
+        number:
+          type: integer
+          format: u-int32
+          minimum: 0
+        created_unix_ms:
+          type: integer
+          format: u-int64
+          minimum: 0
+        profile:
+          $ref: "#/components/schemas/Profile"
+    Role:
+      type: string
+      enum:
+      - primary
+      - secondary
+    Selector:
+      type: string
+      description: Names, host ranges and label tests, as in `r1n[01-40]`, `rack=r1` or `all`
+    SetAside:
+      type: object
+      description: A record of the intent that the controller cannot use.
+      required:
+      - kind
+      - name
+      - reason
+      - has_earlier
+      properties:
+        kind:
+          $ref: "#/components/schemas/Kind"
+        name:
+          type: string
+          description: A node's id, if its name cannot be read.
+        reason:
+          type: string
+        has_earlier:
+          type: boolean
+          description: Whether an earlier version is served in its place.
+    Status:
+      allOf:
+      - $ref: "#/components/schemas/Readiness"
+      - type: object
+        required:
+        - version
+        - uptime_seconds
+        - profiles
+        - leases
+        - networks
+        - conditions
+        properties:
+          version:
+            type: string
+          uptime_seconds:
+            type: integer
+            format: u-int64
+            minimum: 0
+          quiet_nodes:
+            type:
+            - string
+            - "null"
+            description: Nodes that stopped in the middle of a boot, as host ranges.
+          profiles:
+            type: integer
+            minimum: 0
+          leases:
+            type: integer
+            minimum: 0
+          networks:
+            type: array
+            items:
+              $ref: "#/components/schemas/NetworkView"
+          conditions:
+            type: array
+            items:
+              $ref: "#/components/schemas/Condition"
+          sync:
+            oneOf:
+            - $ref: "#/components/schemas/SyncStatus"
+              description: None unless a plane is followed.
+            - type: "null"
+    SyncStatus:
+      type: object
+      required:
+      - plane
+      - domain
+      - controller
+      - role
+      - set_aside
+      - overrides
+      - unreported
+      - downloads
+      - conditions
+      properties:
+        plane:
+          type: string
+          description: The URL in use.
+        domain:
+          $ref: "#/components/schemas/Name"
+        controller:
+          type: string
+        role:
+          $ref: "#/components/schemas/Role"
+        seconds_since_contact:
+          type:
+          - integer
+          - "null"
+          format: u-int64
+          description: None if there was none since the start.
+          minimum: 0
+        accepted:
+          oneOf:
+          - $ref: "#/components/schemas/Generation"
+          - type: "null"
+        held:
+          oneOf:
+          - $ref: "#/components/schemas/Hold"
+          - type: "null"
+        set_aside:
+          type: array
+          items:
+            $ref: "#/components/schemas/SetAside"
+        overrides:
+          type: integer
+          minimum: 0
+        unreported:
+          type: integer
+          description: Observations that the plane has yet to store.
+          minimum: 0
+        downloads:
+          type: array
+          items:
+            $ref: "#/components/schemas/Download"
+        conditions:
+          type: array
+          items:
+            $ref: "#/components/schemas/Condition"
+          description: They describe `accepted`.
+    Timeline:
+      type: object
+      required:
+      - events
+      properties:
+        node:
+          oneOf:
+          - $ref: "#/components/schemas/NodeView"
+            description: None if the MAC or address belongs to no node.
+          - type: "null"
+        events:
+          type: array
+          items:
+            $ref: "#/components/schemas/TimelineEntry"
+          description: Oldest first.
+    TimelineEntry:
+      type: object
+      required:
+      - unix_ms
+      - first_unix_ms
+      - count
+      - protocol
+      - kind
+      - message
+      properties:
+        unix_ms:
+          type: integer
+          format: u-int64
+          description: The latest time that it happened.
+          minimum: 0
+        first_unix_ms:
+          type: integer
+          format: u-int64
+          minimum: 0
+        count:
+          type: integer
+          format: u-int32
+          minimum: 0
+        protocol:
+          type: string
+        kind:
+          type: string
+          description: A stable word for programs, such as `offered`.
+        message:
+          type: string
+    Token:
+      type: object
+      description: It is shown this once.
+      required:
+      - token
+      properties:
+        token:
+          type: string

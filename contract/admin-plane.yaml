@@ -1,0 +1,2069 @@
+# Generated from the code: RACKBOOT_WRITE_OPENAPI=1 cargo test published
+openapi: "3.1.0"
+info:
+  title: rackboot plane admin
+  description: The admin API of rackboot-plane. On its Unix socket no token is needed.
+  license:
+    name: MIT OR Apache-2.0
+  version: "1"
+paths:
+  /v1/nodes/search:
+    post:
+      summary: List nodes.
+      description: The selector is the body, since a list of names can be longer than any URL.
+      operationId: search_nodes
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/NodeView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/profiles:
+    get:
+      summary: List profiles, with their revisions.
+      operationId: list_profiles
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/ProfileView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/objects:
+    get:
+      summary: Export all objects, in the form that an edit applies.
+      operationId: export
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Objects"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/timeline:
+    get:
+      summary: Show a machine, and what it has asked for.
+      operationId: timeline
+      parameters:
+      - name: of
+        in: query
+        description: A node's name, or any MAC or IP address.
+        required: true
+        schema:
+          type: string
+      responses:
+        "200":
+          description: The node, if it is one, and its events
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Timeline"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/edits:
+    post:
+      summary: Make an edit, all or nothing.
+      operationId: submit_edit
+      parameters:
+      - name: dry_run
+        in: query
+        description: Check the edit and report its effect, but change nothing.
+        required: false
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Edit"
+        required: true
+      responses:
+        "200":
+          description: What it did. A refusal has status 422 and `problems`
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/EditReport"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/artifacts:
+    post:
+      summary: Store a file, for an edit to name.
+      operationId: upload
+      requestBody:
+        content:
+          application/octet-stream: {}
+      responses:
+        "200":
+          description: Its sum and size
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Artifact"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/artifacts/{sha256}":
+    get:
+      summary: Ask whether the server has a file.
+      operationId: artifact
+      parameters:
+      - name: sha256
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Digest"
+      responses:
+        "200":
+          description: It has an intact copy
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Artifact"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/status:
+    get:
+      summary: Show how many nodes can boot, and what needs attention.
+      operationId: status
+      responses:
+        "200":
+          description: The fleet
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/FleetStatus"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/domains:
+    get:
+      summary: List domains, with their controllers.
+      operationId: list_domains
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/DomainView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/domains/{name}/tokens":
+    post:
+      summary: Make a join token.
+      operationId: invite
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/NewJoinToken"
+        required: true
+      responses:
+        "200":
+          description: It is good for one join
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Token"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/domains/{name}/approve":
+    post:
+      summary: >-
+        Let a domain's controllers go from the generation that each has reported to the
+        present one.
+      operationId: approve
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      responses:
+        "200":
+          description: What was approved
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/moves/force:
+    post:
+      summary: >-
+        End the moves of some nodes, although their old controllers may still serve
+        them.
+      operationId: force_move
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: Which moved
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/controllers/{name}/revoke":
+    post:
+      summary: Revoke a controller's credential, for good.
+      operationId: revoke_controller
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        "200":
+          description: It is revoked
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/controllers/confirm:
+    post:
+      summary: Let controllers in again after a restore.
+      operationId: confirm_controllers
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Confirmation"
+        required: true
+      responses:
+        "200":
+          description: Which were waiting
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/overrides:
+    get:
+      summary: List the overrides that controllers have reported.
+      operationId: list_overrides
+      responses:
+        "200":
+          description: By controller and name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/OverrideView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/overrides/accept:
+    post:
+      summary: Make overrides the plane's own intent.
+      operationId: accept_overrides
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OverrideChoice"
+        required: true
+      responses:
+        "200":
+          description: What the edit did
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/EditReport"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/overrides/drop:
+    post:
+      summary: Have controllers drop overrides.
+      operationId: drop_overrides
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OverrideChoice"
+        required: true
+      responses:
+        "200":
+          description: An action for each controller
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/DropResult"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/actions/{id}":
+    get:
+      summary: Show what became of an action.
+      operationId: show_action
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Nonce"
+      responses:
+        "200":
+          description: A claimed action without an outcome may or may not have run
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ActionView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/tokens:
+    get:
+      summary: List admin tokens.
+      operationId: list_tokens
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/AdminTokenView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+    post:
+      summary: Make an admin token.
+      operationId: add_token
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/NewAdminToken"
+        required: true
+      responses:
+        "200":
+          description: Only its hash is kept
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Token"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/tokens/{name}/revoke":
+    post:
+      summary: Revoke an admin token.
+      operationId: revoke_token
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      responses:
+        "200":
+          description: It is revoked
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/audit:
+    get:
+      summary: List the latest changes, and who made them.
+      operationId: audit
+      parameters:
+      - name: last
+        in: query
+        description: How many; 100 by default, and at most 10,000.
+        required: false
+        schema:
+          type: integer
+          format: u-int32
+          minimum: 0
+      - name: before
+        in: query
+        description: Only changes with a lower number.
+        required: false
+        schema:
+          type: integer
+          format: u-int64
+          maximum: 9007199254740991
+          minimum: 0
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/AuditEntry"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /readyz:
+    get:
+      summary: Ask whether this replica can serve. If not, the status is 503.
+      operationId: readiness
+      responses:
+        "200":
+          description: It can
+          content:
+            text/plain:
+              schema:
+                type: boolean
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+      security:
+      - {}
+components:
+  schemas:
+    ActionState:
+      type: string
+      enum:
+      - waiting
+      - expired
+      - claimed
+    ActionView:
+      type: object
+      required:
+      - id
+      - controller
+      - what
+      - state
+      properties:
+        id:
+          $ref: "#/components/schemas/Nonce"
+        controller:
+          type: string
+        what:
+          type: string
+          description: Such as `drop the overrides of n[1-4]`.
+        state:
+          $ref: "#/components/schemas/ActionState"
+        outcome:
+          oneOf:
+          - $ref: "#/components/schemas/Outcome"
+          - type: "null"
+    AdminTokenView:
+      type: object
+      required:
+      - name
+      - can_write
+      - created_unix_ms
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        can_write:
+          type: boolean
+        created_unix_ms:
+          type: integer
+          format: u-int64
+          minimum: 0
+    Artifact:
+      type: object
+      required:
+      - sha256
+      - size
+      properties:
+        sha256:
+          $ref: "#/components/schemas/Digest"
+        size:
+          type: integer
+          format: u-int64
+          minimum: 0
+    AuditEntry:
+      type: object
+      description: One change of the plane's state.
+      required:
+      - number
+      - unix_ms
+      - who
+      - what
+      properties:
+        number:
+          type: integer
+          format: u-int64
+          description: Also the number of the generations that it made.
+          minimum: 0
+        unix_ms:
+          type: integer
+          format: u-int64
+          minimum: 0
+        who:
+          type: string
+          description: Such as `token ops`, `user root` or `controller r1-1`.
+        what:
+          type: string
+    Bmc:
+      type: object
+      description: Known to DNS as `NODE-bmc`. It is never offered a boot file.
+      properties:
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+      additionalProperties: false
+    BootFile:
+      type: object
+      required:
+      - source
+      - sha256
+      - size
+      properties:
+        source:
+          type: string
+          description: The path or URL that it was copied from.
+        sha256:
+          $ref: "#/components/schemas/Digest"
+        size:
+          type: integer
+          format: u-int64
+          minimum: 1
+        link:
+          type: boolean
+          description: >-
+            Controllers fetch it from `source`, an http, https or s3 URL, and the plane
+            keeps no copy.
+      additionalProperties: false
+    Condition:
+      type: object
+      required:
+      - type
+      - status
+      - reason
+      - message
+      properties:
+        type:
+          type: string
+        status:
+          type: boolean
+          description: True is healthy.
+        reason:
+          type: string
+        message:
+          type: string
+    Confirmation:
+      type: object
+      properties:
+        controllers:
+          type:
+          - array
+          - "null"
+          items:
+            type: string
+          description: None for all that wait.
+      additionalProperties: false
+    ControllerState:
+      type: string
+      enum:
+      - current
+      - behind
+      - held
+      - unknown
+      - unconfirmed
+      - revoked
+    ControllerView:
+      type: object
+      required:
+      - name
+      - hostname
+      - role
+      - state
+      - clock_ahead_seconds
+      - overrides
+      properties:
+        name:
+          type: string
+        hostname:
+          type: string
+        role:
+          $ref: "#/components/schemas/Role"
+        state:
+          $ref: "#/components/schemas/ControllerState"
+        seconds_since_contact:
+          type:
+          - integer
+          - "null"
+          format: u-int64
+          minimum: 0
+        clock_ahead_seconds:
+          type: integer
+          format: int64
+          description: How far its date was ahead of the plane's at its last report.
+        reported:
+          oneOf:
+          - $ref: "#/components/schemas/Standing"
+            description: As it last reported, however long ago that is.
+          - type: "null"
+        overrides:
+          type: integer
+          minimum: 0
+    Digest:
+      type: string
+      description: A SHA-256 sum
+      pattern: ^[0-9a-f]{64}$
+    Domain:
+      type: object
+      required:
+      - name
+      - select
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        select:
+          $ref: "#/components/schemas/Selector"
+      additionalProperties: false
+    DomainChange:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        nodes:
+          type:
+          - integer
+          - "null"
+          description: How many it selects. None if the domain was removed.
+          minimum: 0
+    DomainView:
+      type: object
+      required:
+      - name
+      - select
+      - nodes
+      - generation
+      - controllers
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        select:
+          $ref: "#/components/schemas/Selector"
+        nodes:
+          type: integer
+          minimum: 0
+        generation:
+          $ref: "#/components/schemas/Generation"
+        controllers:
+          type: array
+          items:
+            $ref: "#/components/schemas/ControllerView"
+          description: The primary first, and revoked ones last.
+    Done:
+      type: object
+      description: The answer to a command that has no other.
+      required:
+      - message
+      properties:
+        message:
+          type: string
+    DropResult:
+      type: object
+      description: "What a drop did: on a controller its effect, and on the plane the actions that carry it out."
+      required:
+      - actions
+      properties:
+        effect:
+          oneOf:
+          - $ref: "#/components/schemas/EditReport"
+          - type: "null"
+        actions:
+          type: array
+          items:
+            $ref: "#/components/schemas/ActionView"
+    Edit:
+      oneOf:
+      - type: object
+        description: Adds or wholly replaces each object, and leaves all others alone.
+        required:
+        - apply
+        properties:
+          apply:
+            $ref: "#/components/schemas/Objects"
+            description: Adds or wholly replaces each object, and leaves all others alone.
+      - type: object
+        description: Adds each node or patches the one of that name.
+        required:
+        - import_nodes
+        properties:
+          import_nodes:
+            type: array
+            items:
+              type: array
+              items: false
+              prefixItems:
+              - type: string
+                description: One DNS label, other than `all`; it is kept in lower case
+                pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
+              - type: object
+                properties:
+                  name:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                    - type: "null"
+                    default: null
+                  interface:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                      description: Which interface `mac`, `ip` and `ipv6` are for. The default is the first.
+                    - type: "null"
+                    default: null
+                  mac:
+                    oneOf:
+                    - $ref: "#/components/schemas/Mac"
+                    - type: "null"
+                    default: null
+                  ip:
+                    oneOf:
+                    - $ref: "#/components/schemas/Ipv4"
+                    - type: "null"
+                    default: null
+                  ipv6:
+                    oneOf:
+                    - $ref: "#/components/schemas/Ipv6"
+                    - type: "null"
+                    default: null
+                  bmc_mac:
+                    oneOf:
+                    - $ref: "#/components/schemas/Mac"
+                    - type: "null"
+                    default: null
+                  bmc_ip:
+                    oneOf:
+                    - $ref: "#/components/schemas/Ipv4"
+                    - type: "null"
+                    default: null
+                  profile:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                    - type: "null"
+                    default: null
+                  firmware:
+                    oneOf:
+                    - $ref: "#/components/schemas/Firmware"
+                    - type: "null"
+                    default: null
+                  local_boot:
+                    oneOf:
+                    - $ref: "#/components/schemas/LocalBoot"
+                    - type: "null"
+                    default: null
+                  aliases:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Name"
+                    default: []
+                  labels:
+                    type: object
+                    default: {}
+                    additionalProperties:
+                      type: string
+                    propertyNames:
+                      type: string
+                      description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+                  vars:
+                    type: object
+                    default: {}
+                    additionalProperties:
+                      type: string
+                    propertyNames:
+                      type: string
+                      description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+                  unset:
+                    type: array
+                    items:
+                      type: string
+                    description: Fields to clear first, such as `profile` or `labels.rack`.
+                    default: []
+                additionalProperties: false
+            description: Adds each node or patches the one of that name.
+      - type: object
+        required:
+        - add_node
+        properties:
+          add_node:
+            type: object
+            required:
+            - name
+            - patch
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+              patch:
+                $ref: "#/components/schemas/NodePatch"
+      - type: object
+        required:
+        - set_nodes
+        properties:
+          set_nodes:
+            type: object
+            required:
+            - nodes
+            - patch
+            properties:
+              nodes:
+                $ref: "#/components/schemas/Selector"
+              patch:
+                $ref: "#/components/schemas/NodePatch"
+      - type: object
+        required:
+        - remove_nodes
+        properties:
+          remove_nodes:
+            type: object
+            required:
+            - nodes
+            properties:
+              nodes:
+                $ref: "#/components/schemas/Selector"
+      - type: object
+        required:
+        - add_profile
+        properties:
+          add_profile:
+            type: object
+            required:
+            - name
+            - patch
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+              patch:
+                $ref: "#/components/schemas/ProfilePatch"
+      - type: object
+        description: Adds the profile if it is new.
+        required:
+        - set_profile
+        properties:
+          set_profile:
+            type: object
+            description: Adds the profile if it is new.
+            required:
+            - name
+            - patch
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+              patch:
+                $ref: "#/components/schemas/ProfilePatch"
+      - type: object
+        required:
+        - remove_profile
+        properties:
+          remove_profile:
+            type: object
+            required:
+            - name
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+      - type: object
+        required:
+        - add_domain
+        properties:
+          add_domain:
+            $ref: "#/components/schemas/Domain"
+      - type: object
+        description: Adds the domain if it is new.
+        required:
+        - set_domain
+        properties:
+          set_domain:
+            $ref: "#/components/schemas/Domain"
+            description: Adds the domain if it is new.
+      - type: object
+        required:
+        - remove_domain
+        properties:
+          remove_domain:
+            type: object
+            required:
+            - name
+            properties:
+              name:
+                $ref: "#/components/schemas/Name"
+    EditReport:
+      type: object
+      required:
+      - added_nodes
+      - changed_nodes
+      - removed_nodes
+      - profiles
+      - unchanged
+      - next_boots
+      - notes
+      properties:
+        added_nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        changed_nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        removed_nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        profiles:
+          type: array
+          items:
+            $ref: "#/components/schemas/ProfileChange"
+        domains:
+          type: array
+          items:
+            $ref: "#/components/schemas/DomainChange"
+        unchanged:
+          type: integer
+          description: Objects that were named and are already as asked.
+          minimum: 0
+        next_boots:
+          type: array
+          items:
+            $ref: "#/components/schemas/NextBoots"
+          description: The nodes that will boot something else than before.
+        notes:
+          type: array
+          items:
+            type: string
+    Failure:
+      type: object
+      description: The body of every answer with an error status.
+      required:
+      - error
+      properties:
+        error:
+          type: string
+          description: For people.
+        code:
+          type:
+          - string
+          - "null"
+          description: For programs, where they have to tell failures apart.
+        problems:
+          type: array
+          items:
+            $ref: "#/components/schemas/Problem"
+    FieldOverride:
+      type: object
+      required:
+      - field
+      - local
+      - upstream
+      properties:
+        field:
+          type: string
+          description: |-
+            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
+            `mac`, `ip` or `ipv6` for the first interface.
+        local:
+          description: Null if it is unset.
+        upstream: {}
+    Firmware:
+      type: string
+      description: What a node starts with.
+      enum:
+      - bios
+      - uefi-ia32
+      - uefi-x64
+      - uefi-arm64
+    FleetStatus:
+      type: object
+      required:
+      - version
+      - nodes
+      - profiles
+      - domains
+      - nodes_bootable
+      - nodes_on_own_disk
+      - nodes_unknown
+      - nodes_in_no_domain
+      - nodes_moving
+      - attention
+      properties:
+        version:
+          type: string
+        nodes:
+          type: integer
+          minimum: 0
+        profiles:
+          type: integer
+          minimum: 0
+        domains:
+          type: integer
+          minimum: 0
+        nodes_bootable:
+          type: integer
+          description: As the primaries that are in contact report it.
+          minimum: 0
+        nodes_on_own_disk:
+          type: integer
+          minimum: 0
+        nodes_unknown:
+          type: integer
+          description: In domains whose primary is silent or missing.
+          minimum: 0
+        nodes_in_no_domain:
+          type: string
+          description: As host ranges; empty if there are none.
+        nodes_moving:
+          type: string
+        attention:
+          type: array
+          items:
+            type: string
+          description: One sentence each.
+    Generation:
+      type: string
+      description: A number and a random id
+      pattern: ^[0-9]{1,15}-[0-9a-f]{32}$
+    Hold:
+      type: object
+      description: A generation that waits for approval.
+      required:
+      - generation
+      - reason
+      - message
+      properties:
+        generation:
+          $ref: "#/components/schemas/Generation"
+        reason:
+          $ref: "#/components/schemas/HoldReason"
+        message:
+          type: string
+    HoldReason:
+      type: string
+      enum:
+      - Empty
+      - MassRemoval
+      - NotDescended
+      - Other
+    Interface:
+      type: object
+      description: >-
+        With both a MAC and an IPv4 address it is a DHCP reservation; with only
+        addresses, a DNS name.
+      properties:
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+        ipv6:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv6"
+          - type: "null"
+      additionalProperties: false
+    Ipv4:
+      type: string
+      format: ipv4
+      description: An IPv4 address
+    Ipv6:
+      type: string
+      format: ipv6
+      description: An IPv6 address
+    Kind:
+      type: string
+      enum:
+      - node
+      - profile
+    LocalBoot:
+      type: string
+      description: How iPXE hands over to the node's own disk.
+      enum:
+      - exit
+      - sanboot
+    Mac:
+      type: string
+      description: >-
+        A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are
+        read too
+    Name:
+      type: string
+      description: One DNS label, other than `all`; it is kept in lower case
+      pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
+    NewAdminToken:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        can_write:
+          type: boolean
+      additionalProperties: false
+    NewJoinToken:
+      type: object
+      required:
+      - role
+      - days
+      properties:
+        role:
+          $ref: "#/components/schemas/Role"
+        days:
+          type: integer
+          format: u-int16
+          maximum: 3650
+          minimum: 1
+      additionalProperties: false
+    NextBoot:
+      type: object
+      required:
+      - reason
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the node's own disk.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          format: u-int32
+          minimum: 0
+        reason:
+          type: string
+        cmdline:
+          type:
+          - string
+          - "null"
+          description: Only a controller can render it.
+        obstacle:
+          type:
+          - string
+          - "null"
+          description: What keeps the node from booting this with the uplink cut.
+    NextBoots:
+      type: object
+      required:
+      - nodes
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the nodes' own disks.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          format: u-int32
+          minimum: 0
+        nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+    Node:
+      type: object
+      required:
+      - name
+      - interfaces
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        aliases:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+        interfaces:
+          type: array
+          items:
+            $ref: "#/components/schemas/Interface"
+          description: The first carries the node's name in DNS, and the others `NODE-INTERFACE`.
+        bmc:
+          oneOf:
+          - $ref: "#/components/schemas/Bmc"
+          - type: "null"
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The pinned profile, which wins over every selector.
+          - type: "null"
+        firmware:
+          oneOf:
+          - $ref: "#/components/schemas/Firmware"
+            description: Replaces what the firmware says of itself.
+          - type: "null"
+        local_boot:
+          oneOf:
+          - $ref: "#/components/schemas/LocalBoot"
+          - type: "null"
+        labels:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        vars:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+      additionalProperties: false
+    NodeId:
+      type: string
+      description: Stays with a node for its life
+      pattern: ^[0-9a-f]{16}$
+    NodePatch:
+      type: object
+      properties:
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        interface:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Which interface `mac`, `ip` and `ipv6` are for. The default is the first.
+          - type: "null"
+          default: null
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+          default: null
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+          default: null
+        ipv6:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv6"
+          - type: "null"
+          default: null
+        bmc_mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+          default: null
+        bmc_ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+          default: null
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        firmware:
+          oneOf:
+          - $ref: "#/components/schemas/Firmware"
+          - type: "null"
+          default: null
+        local_boot:
+          oneOf:
+          - $ref: "#/components/schemas/LocalBoot"
+          - type: "null"
+          default: null
+        aliases:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+          default: []
+        labels:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        vars:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        unset:
+          type: array
+          items:
+            type: string
+          description: Fields to clear first, such as `profile` or `labels.rack`.
+          default: []
+      additionalProperties: false
+    NodeView:
+      allOf:
+      - $ref: "#/components/schemas/Node"
+        description: The fields that `rackboot export` writes.
+      - type: object
+        required:
+        - id
+        - next_boot
+        properties:
+          id:
+            $ref: "#/components/schemas/NodeId"
+          mac:
+            oneOf:
+            - $ref: "#/components/schemas/Mac"
+              description: Of the first interface.
+            - type: "null"
+          ip:
+            oneOf:
+            - $ref: "#/components/schemas/Ipv4"
+            - type: "null"
+          next_boot:
+            $ref: "#/components/schemas/NextBoot"
+          last_event:
+            oneOf:
+            - $ref: "#/components/schemas/TimelineEntry"
+            - type: "null"
+          placement:
+            oneOf:
+            - $ref: "#/components/schemas/Placement"
+              description: Only on the plane.
+            - type: "null"
+    Nonce:
+      type: string
+      description: 128 random bits
+      pattern: ^[0-9a-f]{32}$
+    Objects:
+      type: object
+      description: What `rackboot apply` reads and `rackboot export` writes.
+      properties:
+        domains:
+          type: array
+          items:
+            $ref: "#/components/schemas/Domain"
+          description: Only a plane has any.
+        profiles:
+          type: array
+          items:
+            $ref: "#/components/schemas/Profile"
+        nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Node"
+      additionalProperties: false
+    Obstacle:
+      type: object
+      required:
+      - nodes
+      - count
+      - reason
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        count:
+          type: integer
+          minimum: 0
+        reason:
+          type: string
+    Outcome:
+      type: object
+      description: What became of an action.
+      required:
+      - state
+      properties:
+        state:
+          $ref: "#/components/schemas/OutcomeState"
+        message:
+          type: string
+    OutcomeState:
+      type: string
+      enum:
+      - done
+      - failed
+      - unknown
+    Override:
+      type: object
+      description: How one of a controller's objects differs from the intent.
+      required:
+      - kind
+      - name
+      - state
+      properties:
+        kind:
+          $ref: "#/components/schemas/Kind"
+        name:
+          $ref: "#/components/schemas/Name"
+          description: On the controller, unless it was removed there.
+        id:
+          oneOf:
+          - $ref: "#/components/schemas/NodeId"
+            description: The node's id in the intent, unless it was added locally.
+          - type: "null"
+        state:
+          $ref: "#/components/schemas/OverrideState"
+        fields:
+          type: array
+          items:
+            $ref: "#/components/schemas/FieldOverride"
+          description: Of a changed object or an orphan.
+        object:
+          description: The whole `Node` or `Profile`, if it was added or is an orphan.
+    OverrideChoice:
+      type: object
+      description: Which overrides to drop or accept.
+      properties:
+        nodes:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+          default: null
+        profiles:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+          default: []
+        fields:
+          type: array
+          items:
+            type: string
+          description: With none, all fields.
+          default: []
+        controller:
+          type:
+          - string
+          - "null"
+          description: Only on the plane. With none, all controllers.
+          default: null
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          format: u-int16
+          description: "Only for a drop on the plane: how long controllers have to claim it. The default is 30."
+          default: null
+          maximum: 3600
+          minimum: 1
+        dry_run:
+          type: boolean
+          default: false
+      additionalProperties: false
+    OverrideState:
+      type: string
+      enum:
+      - changed
+      - removed
+      - added
+      - orphan
+    OverrideView:
+      allOf:
+      - $ref: "#/components/schemas/Override"
+      - type: object
+        properties:
+          controller:
+            type:
+            - string
+            - "null"
+            description: Only on the plane.
+    Placement:
+      type: object
+      description: Where a node is in the fleet.
+      required:
+      - is_unknown
+      properties:
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        moving_from:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The domain that has yet to let go of it.
+          - type: "null"
+        controller:
+          type:
+          - string
+          - "null"
+          description: The domain's primary.
+        seconds_since_contact:
+          type:
+          - integer
+          - "null"
+          format: u-int64
+          minimum: 0
+        is_unknown:
+          type: boolean
+          description: >-
+            Whether that controller is silent or missing, so that the node may have done
+            more than is shown.
+    Problem:
+      type: object
+      description: One reason to refuse an edit.
+      required:
+      - message
+      properties:
+        node:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        message:
+          type: string
+        other_node:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The node with which it clashes. The message ends with this name.
+          - type: "null"
+    Profile:
+      type: object
+      description: What a node boots.
+      required:
+      - name
+      - kernel
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        kernel:
+          $ref: "#/components/schemas/BootFile"
+        initrds:
+          type: array
+          items:
+            $ref: "#/components/schemas/BootFile"
+        files:
+          type: object
+          description: Served beside the kernel, such as a root image that the command line points to.
+          additionalProperties:
+            $ref: "#/components/schemas/BootFile"
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        cmdline:
+          type: string
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+        priority:
+          type: integer
+          format: int32
+          description: Among the profiles that select a node, the highest wins.
+      additionalProperties: false
+    ProfileChange:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        revision:
+          type:
+          - integer
+          - "null"
+          format: u-int32
+          description: None if the profile was removed.
+          minimum: 0
+    ProfilePatch:
+      type: object
+      properties:
+        kernel:
+          oneOf:
+          - $ref: "#/components/schemas/BootFile"
+          - type: "null"
+          default: null
+        initrds:
+          type: array
+          items:
+            $ref: "#/components/schemas/BootFile"
+          description: Replaces the whole list, unless it is empty.
+          default: []
+        files:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/BootFile"
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        cmdline:
+          type:
+          - string
+          - "null"
+          default: null
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+          default: null
+        priority:
+          type:
+          - integer
+          - "null"
+          format: int32
+          default: null
+        unset:
+          type: array
+          items:
+            type: string
+          description: "Fields to clear first: `initrds`, `select` or `files.NAME`."
+          default: []
+      additionalProperties: false
+    ProfileView:
+      type: object
+      required:
+      - name
+      - revision
+      - nodes
+      - revisions
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        revision:
+          type: integer
+          format: u-int32
+          minimum: 0
+        nodes:
+          type: integer
+          description: How many nodes boot it next.
+          minimum: 0
+        revisions:
+          type: array
+          items:
+            $ref: "#/components/schemas/Revision"
+          description: Those that are kept, newest first.
+    Readiness:
+      type: object
+      description: Which nodes can boot with the uplink cut.
+      properties:
+        nodes:
+          type: integer
+          description: With those of the plane's that are set aside.
+          default: 0
+          minimum: 0
+        nodes_bootable:
+          type: integer
+          description: Nodes that have a profile, and a network, a loader and every file for it.
+          default: 0
+          minimum: 0
+        nodes_on_own_disk:
+          type: integer
+          description: Nodes without a profile, which go on to their own disks.
+          default: 0
+          minimum: 0
+        nodes_waiting:
+          type: integer
+          description: Nodes that boot an earlier revision until the files of the new one are here.
+          default: 0
+          minimum: 0
+        obstacles:
+          type: array
+          items:
+            $ref: "#/components/schemas/Obstacle"
+          default: []
+    Revision:
+      type: object
+      description: >-
+        One state of a profile. It never changes, so a boot that has begun sees it to
+        the end.
+      required:
+      - number
+      - created_unix_ms
+      - profile
+      properties:
+        number:
+          type: integer
+          format: u-int32
+          minimum: 0
+        created_unix_ms:
+          type: integer
+          format: u-int64
+          minimum: 0
+        profile:
+          $ref: "#/components/schemas/Profile"
+    Role:
+      type: string
+      enum:
+      - primary
+      - secondary
+    Selector:
+      type: string
+      description: Names, host ranges and label tests, as in `r1n[01-40]`, `rack=r1` or `all`
+    SetAside:
+      type: object
+      description: A record of the intent that the controller cannot use.
+      required:
+      - kind
+      - name
+      - reason
+      - has_earlier
+      properties:
+        kind:
+          $ref: "#/components/schemas/Kind"
+        name:
+          type: string
+          description: A node's id, if its name cannot be read.
+        reason:
+          type: string
+        has_earlier:
+          type: boolean
+          description: Whether an earlier version is served in its place.
+    Standing:
+      type: object
+      description: How a controller stands.
+      properties:
+        version:
+          type: string
+          description: Of the controller's software.
+          default: ""
+        accepted:
+          oneOf:
+          - $ref: "#/components/schemas/Generation"
+            description: >-
+              The generation that it has stored and serves, but for what is set aside or
+              waits for files.
+          - type: "null"
+          default: null
+        held:
+          oneOf:
+          - $ref: "#/components/schemas/Hold"
+          - type: "null"
+          default: null
+        readiness:
+          $ref: "#/components/schemas/Readiness"
+          default:
+            nodes: 0
+            nodes_bootable: 0
+            nodes_on_own_disk: 0
+            nodes_waiting: 0
+            obstacles: []
+        set_aside:
+          type: array
+          items:
+            $ref: "#/components/schemas/SetAside"
+          description: The first 100.
+          default: []
+        conditions:
+          type: array
+          items:
+            $ref: "#/components/schemas/Condition"
+          description: Those that need attention.
+          default: []
+    Timeline:
+      type: object
+      required:
+      - events
+      properties:
+        node:
+          oneOf:
+          - $ref: "#/components/schemas/NodeView"
+            description: None if the MAC or address belongs to no node.
+          - type: "null"
+        events:
+          type: array
+          items:
+            $ref: "#/components/schemas/TimelineEntry"
+          description: Oldest first.
+    TimelineEntry:
+      type: object
+      required:
+      - unix_ms
+      - first_unix_ms
+      - count
+      - protocol
+      - kind
+      - message
+      properties:
+        unix_ms:
+          type: integer
+          format: u-int64
+          description: The latest time that it happened.
+          minimum: 0
+        first_unix_ms:
+          type: integer
+          format: u-int64
+          minimum: 0
+        count:
+          type: integer
+          format: u-int32
+          minimum: 0
+        protocol:
+          type: string
+        kind:
+          type: string
+          description: A stable word for programs, such as `offered`.
+        message:
+          type: string
+    Token:
+      type: object
+      description: It is shown this once.
+      required:
+      - token
+      properties:
+        token:
+          type: string
+  securitySchemes:
+    bearer:
+      type: http
+      scheme: bearer
+      description: A token from `rackboot token add`. A read-only one may GET, and search nodes.
+security:
+- bearer: []

@@ -1,0 +1,169 @@
+//! Changing the intent: for an operator, for the plane, or because files have arrived.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::MutexGuard;
+use rackboot_admin::{Actor, Error, IntentStore, Snapshot, edit};
+use rackboot_contract::edit::{Changes, Plan, Problem};
+use rackboot_contract::intent::Intent;
+use rackboot_contract::model::Mac;
+use rackboot_netboot::tables::Tables;
+use serde::de::DeserializeOwned;
+
+use super::backend::snapshot_of;
+use super::{Check, Shared};
+use crate::store::{IntentFile, Part, PartChange};
+
+pub(super) struct GuardedIntent {
+    pub file: IntentFile,
+    /// Whether the tables hold what the file does. A write that failed may have landed all the same.
+    is_served: bool,
+}
+
+impl GuardedIntent {
+    pub fn new(file: IntentFile) -> Self {
+        Self { file, is_served: false }
+    }
+}
+
+/// The sole right to change the intent's file.
+pub struct Editing<'a> {
+    shared: &'a Shared,
+    intent: MutexGuard<'a, GuardedIntent>,
+}
+
+impl Shared {
+    pub fn editing(&self) -> Editing<'_> {
+        Editing { shared: self, intent: self.intent_file.lock() }
+    }
+
+    fn serve_intent(&self, intent: Arc<Intent>) {
+        self.conditions.report(Check::IntentRead, &anyhow::Ok(()));
+        self.tables.rcu(|tables| Tables {
+            site: tables.site.clone(),
+            intent: intent.clone(),
+            intent_lost: false,
+        });
+        self.sync.notice_change();
+    }
+
+    pub(super) fn failure_of(&self, check: Check) -> Error {
+        Error::Storage(self.conditions.failure(check).unwrap_or_default())
+    }
+}
+
+impl Editing<'_> {
+    /// Serves what the file holds, unless that is so already.
+    pub(super) fn refresh(&mut self) -> Result<(), Error> {
+        if !self.intent.is_served {
+            let (shared, loaded) = (self.shared, self.intent.file.load());
+            let was_lost = shared.tables.load().intent_lost;
+            // Reading says nothing about whether the disk can be written again.
+            let check = if was_lost { Check::IntentRead } else { Check::IntentStored };
+            if was_lost || loaded.is_err() {
+                shared.conditions.report(check, &loaded);
+            }
+            shared.serve_intent(Arc::new(loaded.map_err(|_| shared.failure_of(check))?));
+            self.intent.is_served = true;
+        }
+        Ok(())
+    }
+
+    fn is_gone(&self) -> bool {
+        self.shared.tables.load().intent_lost && self.intent.file.is_missing()
+    }
+
+    /// Begins an empty intent in place of a file that is gone.
+    pub fn rebuild_if_missing(&mut self) -> Result<(), Error> {
+        if self.is_gone() { self.store(&Changes::default(), Intent::default(), &[]) } else { self.refresh() }
+    }
+
+    pub fn read_part<T: DeserializeOwned>(&mut self, part: Part) -> Result<Option<T>, Error> {
+        self.refresh()?;
+        self.intent.file.read_part(part).map_err(|error| Error::Storage(format!("{error:#}")))
+    }
+
+    fn note_write(&mut self, written: anyhow::Result<()>) -> Result<(), Error> {
+        self.shared.conditions.report(Check::IntentStored, &written);
+        self.intent.is_served = written.is_ok();
+        written.map_err(|_| self.shared.failure_of(Check::IntentStored))
+    }
+
+    pub fn store_parts(&mut self, parts: &[PartChange]) -> Result<(), Error> {
+        self.refresh()?;
+        let written = self.intent.file.commit_parts(parts);
+        self.note_write(written)
+    }
+
+    /// Makes `changes` durable, serves `next` as far as its files are here, and removes the files that it retires.
+    pub fn store(&mut self, changes: &Changes, next: Intent, parts: &[PartChange]) -> Result<(), Error> {
+        let (shared, previous) = (self.shared, self.shared.tables.load().intent.clone());
+        let interims = next.interims_after(&previous, |revision| shared.artifacts.has_all_of(revision));
+        let written = self.intent.file.commit(changes, &interims, parts);
+        self.note_write(written)?;
+        let next = Arc::new(next.with_interims(interims));
+        shared.serve_intent(next.clone());
+        let retired: Vec<_> = previous.boot_files().map(|file| file.sha256).collect();
+        shared.artifacts.clean_up(&next, &retired, Instant::now());
+        Ok(())
+    }
+
+    /// Lets nodes go on to the revisions whose files have arrived.
+    pub fn end_interims(&mut self) -> Result<(), Error> {
+        let current = self.current(false)?.intent;
+        let still = current.interims_after(&current, |revision| self.shared.artifacts.has_all_of(revision));
+        if still.iter().map(|interim| interim.nodes.len()).sum::<usize>() == current.interim_count() {
+            return Ok(());
+        }
+        self.store(&Changes::default(), Intent::new(current.inventory.clone(), current.profiles.clone()), &[])
+    }
+
+    /// Removes the files whose time has come without an edit.
+    pub(super) fn clean_up(&mut self) -> Result<(), Error> {
+        let intent = self.current(false)?.intent;
+        self.shared.artifacts.clean_up(&intent, &[], Instant::now());
+        Ok(())
+    }
+}
+
+impl IntentStore for Editing<'_> {
+    fn current(&mut self, may_rebuild: bool) -> Result<Snapshot, Error> {
+        if !(may_rebuild && self.is_gone()) {
+            self.refresh()?;
+        }
+        Ok(snapshot_of(&self.shared.tables.load()))
+    }
+
+    fn leases_outside_pools(&self) -> BTreeMap<Ipv4Addr, Mac> {
+        let (tables, now) = (self.shared.tables.load(), self.shared.clock.now());
+        let pools = || tables.site.addressing.subnets.iter().filter_map(|subnet| subnet.pool);
+        let dhcp = self.shared.dhcp.lock();
+        let bound = dhcp.leases().records().iter().filter(|lease| lease.is_bound(now));
+        let strays = bound.filter(|lease| !pools().any(|pool| pool.contains(lease.address)));
+        strays.map(|lease| (lease.address, lease.mac)).collect()
+    }
+
+    fn review(&mut self, plan: &mut Plan) -> Result<(), Error> {
+        if !plan.changes.domains.is_empty() {
+            return Err(Error::Refused(vec![Problem::general(
+                "only a plane has domains, and this is a controller",
+            )]));
+        }
+        if self.shared.sync.is_following() && !plan.changes.is_empty() {
+            plan.report
+                .notes
+                .push("`rackboot override list` shows where this controller differs from the plane".into());
+        }
+        Ok(())
+    }
+
+    fn commit(mut self: Box<Self>, plan: Plan, who: &Actor, what: String) -> Result<(), Error> {
+        edit::check_files(self.shared, &plan.changes, |file| self.shared.sync.can_fetch(file))?;
+        self.store(&plan.changes, plan.next, &[])?;
+        tracing::info!("stored an edit by {}: {}", who.0, what.replace(char::is_control, " "));
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! What nodes boot next, and whether they can with the uplink cut.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rackboot_admin::artifacts::Fault;
+use rackboot_admin::{Backend, Snapshot, views};
+use rackboot_contract::api::{NextBoot, Obstacle, Readiness};
+use rackboot_contract::cmdline::root_hosts;
+use rackboot_contract::intent::Resolution;
+use rackboot_contract::inventory::{NodeRef, PortRef};
+use rackboot_contract::model::Revision;
+use rackboot_contract::selector::fold;
+
+use super::Shared;
+use crate::sync;
+
+/// Larger files are left to the check that runs in the background, so that no answer waits long.
+const VERIFY_AT_ONCE: u64 = 128 << 20;
+
+pub(super) struct Viewer<'a> {
+    shared: &'a Shared,
+    snapshot: &'a Snapshot,
+    /// By profile name and revision.
+    file_faults: HashMap<(&'a str, u32), String>,
+}
+
+/// The first of a revision's files that cannot be served.
+fn file_fault(revision: &Revision, shared: &Shared) -> Option<String> {
+    revision.profile.boot_files().find_map(|(role, file)| {
+        let artifacts = &shared.artifacts;
+        let opened = if file.size <= VERIFY_AT_ONCE {
+            artifacts.verify(file.sha256)
+        } else {
+            artifacts.read(file.sha256)
+        };
+        let fault =
+            opened.map_or_else(Some, |opened| (opened.size != file.size).then_some(Fault::Damaged))?;
+        let state = match (shared.sync.can_fetch(file), fault) {
+            (true, Fault::Missing) => "is not fetched yet".into(),
+            (true, _) => format!("{fault}, and will be fetched again"),
+            (false, _) => format!("{fault}; give {} again", file.source),
+        };
+        Some(format!("the {role} of profile {} {state}", revision.profile.name))
+    })
+}
+
+impl<'a> Viewer<'a> {
+    pub fn new(shared: &'a Shared, snapshot: &'a Snapshot) -> Self {
+        let fault_of = |revision: &'a Revision| {
+            Some(((&*revision.profile.name, revision.number), file_fault(revision, shared)?))
+        };
+        Self {
+            shared,
+            snapshot,
+            file_faults: snapshot.intent.served_revisions().filter_map(fault_of).collect(),
+        }
+    }
+
+    /// What on the server's side keeps `node` from reaching its boot script.
+    fn network_obstacle(&self, node: NodeRef<'_>) -> Option<String> {
+        let site = &self.shared.tables.load().site;
+        let obstacle_of = |port: PortRef<'_>| {
+            let address = port.ip()?;
+            if let Some(cause) = site.addressing.unservable(address) {
+                return Some(format!("the address {cause}"));
+            }
+            site.views
+                .iter()
+                .find(|view| view.subnet.is_some_and(|subnet| subnet.contains(&address)))?
+                .waiting
+                .clone()
+        };
+        // One interface that works is enough.
+        match node.boot_ports().map(obstacle_of).min() {
+            None => Some("no interface has both a MAC and an address".into()),
+            Some(obstacle) => obstacle.or_else(|| site.check_loader(node.firmware()).err()),
+        }
+    }
+
+    pub fn next_boot(&self, node: NodeRef<'_>) -> NextBoot {
+        let (resolution, addressing) = (self.snapshot.intent.resolve(node), &self.snapshot.addressing);
+        let Some(live) = resolution.profile() else { return views::next_boot(resolution) };
+        let cmdline = live.cmdlines(node, addressing).next();
+        let file_fault = || self.file_faults.get(&(live.name(), live.revision.number)).cloned();
+        let cmdline_fault = || match cmdline.as_ref()? {
+            Err(fault) => Some(fault.clone()),
+            Ok(line) => root_hosts(line).find(|host| !addressing.is_near(host)).map(|host| {
+                format!(
+                    "it needs the uplink, to reach {host}; give that file to profile {} with --file",
+                    live.name()
+                )
+            }),
+        };
+        let obstacle = self.network_obstacle(node).or_else(file_fault).or_else(cmdline_fault);
+        NextBoot { cmdline: cmdline.and_then(Result::ok), obstacle, ..views::next_boot(resolution) }
+    }
+}
+
+pub fn readiness(shared: &Shared) -> Readiness {
+    let mut readiness = Readiness::default();
+    let Ok(snapshot) = shared.snapshot() else { return readiness };
+    let (viewer, missing) = (Viewer::new(shared, &snapshot), sync::status::missing_nodes(shared));
+    let mut hindered = BTreeMap::<String, Vec<&str>>::new();
+    for node in snapshot.intent.inventory.nodes() {
+        let next_boot = viewer.next_boot(node);
+        readiness.nodes_waiting +=
+            usize::from(matches!(snapshot.intent.resolve(node), Resolution::Interim(_)));
+        match (next_boot.profile, next_boot.obstacle) {
+            (None, _) => readiness.nodes_on_own_disk += 1,
+            (_, None) => readiness.nodes_bootable += 1,
+            (_, Some(reason)) => hindered.entry(reason).or_default().push(node.name()),
+        }
+    }
+    for record in &missing {
+        hindered.entry(format!("it is set aside: {}", record.reason)).or_default().push(&record.name);
+    }
+    let obstacles = hindered.into_iter().map(|(reason, nodes)| Obstacle {
+        count: nodes.len(),
+        nodes: fold(nodes),
+        reason,
+    });
+    Readiness {
+        nodes: snapshot.intent.inventory.len() + missing.len(),
+        obstacles: obstacles.collect(),
+        ..readiness
+    }
+}

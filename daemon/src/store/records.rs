@@ -1,0 +1,128 @@
+//! The stored forms of nodes and profiles.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use rackboot_contract::model::{
+    Bmc, BootFile, Digest, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, Profile, ProfileHistory,
+    Revision,
+};
+use rackboot_contract::selector::Selector;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum NodeRecord {
+    V1 {
+        name: Name,
+        aliases: Vec<Name>,
+        interfaces: Vec<InterfaceV1>,
+        bmc: Option<(Option<[u8; 6]>, Option<Ipv4Addr>)>,
+        profile: Option<Name>,
+        firmware: Option<Firmware>,
+        local_boot: Option<LocalBoot>,
+        labels: BTreeMap<Key, String>,
+        vars: BTreeMap<Key, String>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct InterfaceV1(Option<Name>, Option<[u8; 6]>, Option<Ipv4Addr>, Option<Ipv6Addr>);
+
+impl From<Node> for NodeRecord {
+    fn from(
+        Node { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }: Node,
+    ) -> Self {
+        let interface = |Interface { name, mac, ip, ipv6 }| InterfaceV1(name, mac.map(|mac| mac.0), ip, ipv6);
+        let (interfaces, bmc) = (
+            interfaces.into_iter().map(interface).collect(),
+            bmc.map(|Bmc { mac, ip }| (mac.map(|mac| mac.0), ip)),
+        );
+        Self::V1 { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
+    }
+}
+
+impl From<NodeRecord> for Node {
+    fn from(record: NodeRecord) -> Self {
+        let NodeRecord::V1 { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars } =
+            record;
+        let interface = |InterfaceV1(name, mac, ip, ipv6)| Interface { name, mac: mac.map(Mac), ip, ipv6 };
+        let (interfaces, bmc) = (
+            interfaces.into_iter().map(interface).collect(),
+            bmc.map(|(mac, ip)| Bmc { mac: mac.map(Mac), ip }),
+        );
+        Self { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum ProfileRecord {
+    V1 { last_number: u32, revisions: Vec<RevisionV1> },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct RevisionV1 {
+    number: u32,
+    created_unix_ms: u64,
+    kernel: FileV1,
+    initrds: Vec<FileV1>,
+    files: BTreeMap<Key, FileV1>,
+    cmdline: String,
+    select: Option<Selector>,
+    priority: i32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct FileV1 {
+    source: String,
+    sha256: [u8; 32],
+    size: u64,
+    link: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum InterimRecord {
+    V1 { revision: Option<(Name, RevisionV1)>, nodes: Vec<u64> },
+}
+
+impl From<Revision> for RevisionV1 {
+    fn from(Revision { number, created_unix_ms, profile }: Revision) -> Self {
+        let Profile { name: _, kernel, initrds, files, cmdline, select, priority } =
+            profile.map_files(|BootFile { source, sha256, size, link }| FileV1 {
+                source,
+                sha256: sha256.0,
+                size,
+                link,
+            });
+        Self { number, created_unix_ms, kernel, initrds, files, cmdline, select, priority }
+    }
+}
+
+impl RevisionV1 {
+    pub fn named(self, name: &Name) -> Revision {
+        let Self { number, created_unix_ms, kernel, initrds, files, cmdline, select, priority } = self;
+        let profile = Profile { name: name.clone(), kernel, initrds, files, cmdline, select, priority }
+            .map_files(|FileV1 { source, sha256, size, link }| BootFile {
+                source,
+                sha256: Digest(sha256),
+                size,
+                link,
+            });
+        Revision { number, created_unix_ms, profile }
+    }
+}
+
+impl From<ProfileHistory> for ProfileRecord {
+    fn from(ProfileHistory { last_number, revisions }: ProfileHistory) -> Self {
+        Self::V1 { last_number, revisions: revisions.into_iter().map(Into::into).collect() }
+    }
+}
+
+impl ProfileRecord {
+    pub fn named(self, name: &Name) -> ProfileHistory {
+        let Self::V1 { last_number, revisions } = self;
+        ProfileHistory {
+            last_number,
+            revisions: revisions.into_iter().map(|revision| revision.named(name)).collect(),
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! The conversation with the plane: wait for a notice, deal with it, report, and start again after any failure.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rackboot_admin::Error;
+use rackboot_contract::sync::{Approval, Generation, Notice, Progress};
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+
+use super::plane::{Plane, Reason, Trouble};
+use super::{Follower, View, reporting};
+use crate::serve::Shared;
+use crate::store::Link;
+
+/// Below the minute after which many proxies drop a silent connection.
+const WAIT: Duration = Duration::from_secs(50);
+/// While an intent cannot be stored.
+const RETRY_WAIT: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A later URL is used for this long before the earlier ones are tried again.
+const FAILOVER_LIFE: Duration = Duration::from_secs(300);
+/// So many answers in a row may bring nothing before the plane is taken to be confused.
+const MAX_IDLE_ANSWERS: u32 = 4;
+
+type Waiters = Vec<oneshot::Sender<Result<(), Trouble>>>;
+
+/// Doubles the last pause. The jitter keeps a fleet from returning all at once.
+pub(super) fn pause_after(failures: u32) -> Duration {
+    LONGEST_PAUSE.min(FIRST_PAUSE * 2u32.pow(failures.min(8))).mul_f32(0.5 + fastrand::f32() / 2.0)
+}
+
+pub(super) async fn run(shared: Arc<Shared>) {
+    let (sync, mut failures) = (&shared.sync, 0);
+    loop {
+        Follower::of(&shared).review();
+        let mut waiters = std::mem::take(&mut *sync.waiters.lock());
+        let Some(link) = sync.view().map(|view| view.following.link.clone()) else {
+            drop(waiters);
+            sync.contact_wanted.notified().await;
+            continue;
+        };
+        if !waiters.is_empty() {
+            shared.flush_history(false);
+        }
+        let (began, mut troubles) = (Instant::now(), Vec::new());
+        for position in 0..link.urls.len() {
+            let passed_over = troubles.iter().map(|trouble: &Trouble| trouble.message.clone()).collect();
+            let mut session = Session {
+                shared: &shared,
+                link: &link,
+                plane: Plane::at(&link, position),
+                position,
+                passed_over,
+            };
+            let Err(trouble) = session.converse(&mut waiters).await else {
+                troubles.clear();
+                break;
+            };
+            troubles.push(trouble);
+            if !troubles[position].is_of_one_replica() {
+                break;
+            }
+        }
+        if troubles.is_empty() || sync.view().is_none_or(|view| view.following.link != link) {
+            sync.waiters.lock().extend(waiters);
+            continue;
+        }
+        let trouble = Trouble::of_all(troubles);
+        let before = {
+            let mut contact = sync.contact.lock();
+            failures = if contact.last.is_some_and(|last| last > began) { 0 } else { failures + 1 };
+            contact.passed_over.clear();
+            contact.trouble.replace(trouble.clone())
+        };
+        if before.is_none_or(|before| before.reason != trouble.reason) {
+            tracing::warn!("{}; nodes go on booting", trouble.message.escape_debug());
+        }
+        waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(trouble.clone()))));
+        tokio::select! {
+            () = sleep(pause_after(failures)) => {}
+            () = sync.contact_wanted.notified() => {}
+        }
+    }
+}
+
+struct Session<'a> {
+    shared: &'a Shared,
+    link: &'a Link,
+    plane: Plane,
+    position: usize,
+    passed_over: Vec<String>,
+}
+
+impl Session<'_> {
+    /// None once the controller has left, or joined anew.
+    fn view(&self) -> Option<Arc<View>> {
+        self.shared.sync.view().filter(|view| view.following.link == *self.link)
+    }
+
+    /// Ends well when someone wants a new start.
+    async fn converse(&mut self, waiters: &mut Waiters) -> Result<(), Trouble> {
+        let (sync, began) = (&self.shared.sync, Instant::now());
+        let Some(mut notice) = self.plane.watch(None, WAIT).await? else { return Ok(()) };
+        // The first report is sent even if it is empty: its receipt shows whether the plane has lost any.
+        let (mut is_first, mut is_due, mut idle_answers) = (true, true, 0);
+        while self.view().is_some() && (self.position == 0 || began.elapsed() < FAILOVER_LIFE) {
+            if is_due {
+                is_due = !self.follow(&notice).await?;
+                reporting::publish(self.shared);
+                while self.report(std::mem::take(&mut is_first)).await? && !waiters.is_empty() {}
+            }
+            self.note_success(waiters);
+
+            let (asked, news) = (Instant::now(), {
+                let mut watch =
+                    pin!(self.plane.watch(Some(&notice.tag), if is_due { RETRY_WAIT } else { WAIT }));
+                loop {
+                    tokio::select! {
+                        biased;
+                        () = sync.contact_wanted.notified() => {
+                            if self.view().is_none() || !sync.waiters.lock().is_empty() {
+                                return Ok(());
+                            }
+                        }
+                        news = &mut watch => break news?,
+                        () = sync.report_due.notified() => drop(self.report(false).await?),
+                    }
+                }
+            });
+            let is_idle = news.as_ref().is_none_or(|news| news.generation == notice.generation);
+            idle_answers = if is_idle && asked.elapsed() < FIRST_PAUSE { idle_answers + 1 } else { 0 };
+            if idle_answers > MAX_IDLE_ANSWERS {
+                sleep(FIRST_PAUSE).await;
+            }
+            if let Some(news) = news {
+                (notice, is_due) = (news, true);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_success(&self, waiters: &mut Waiters) {
+        let sync = &self.shared.sync;
+        let mut contact = sync.contact.lock();
+        let outcome = contact.trouble.clone().filter(|_| contact.is_superseded).map_or(Ok(()), Err);
+        let is_back =
+            outcome.is_ok() && (contact.trouble.take().is_some() || contact.position != self.position);
+        (contact.last, contact.position) = (Some(Instant::now()), self.position);
+        contact.passed_over.clone_from(&self.passed_over);
+        drop(contact);
+        if is_back {
+            tracing::info!("in contact with the plane at {}", self.plane.url);
+        }
+        if is_back || !waiters.is_empty() {
+            super::fetch::retry_now(sync);
+        }
+        waiters.drain(..).for_each(|waiter| drop(waiter.send(outcome.clone())));
+    }
+
+    /// Says whether the notice is dealt with.
+    async fn follow(&self, notice: &Notice) -> Result<bool, Trouble> {
+        let sync = &self.shared.sync;
+        let stored =
+            self.take_generation(notice.generation).await?.and_then(|()| self.take_approval(notice.approval));
+        if let Err(error) = &stored {
+            let message = format!("generation {} cannot be stored: {error}", notice.generation.number);
+            sync.contact.lock().refusal = Some((notice.generation, "NotStored", message));
+            return Ok(false);
+        }
+        for &id in &notice.actions {
+            let is_new =
+                self.view().is_some_and(|view| view.following.actions.iter().all(|(known, _)| *known != id));
+            if is_new
+                && !sync.contact.lock().is_superseded
+                && let Some(action) = self.plane.claim(id).await?
+            {
+                let mut follower = Follower::of(self.shared);
+                if let Err(error) = follower.act(id, action) {
+                    tracing::warn!("cannot record the plane's action {id}: {error}");
+                }
+                follower.review();
+            }
+        }
+        Ok(true)
+    }
+
+    async fn take_generation(&self, generation: Generation) -> Result<Result<(), Error>, Trouble> {
+        let contact = &self.shared.sync.contact;
+        // An approval on the spot may have changed what is accepted.
+        Follower::of(self.shared).review();
+        let Some(view) = self.view() else { return Ok(Ok(())) };
+        let latest = view.following.held.as_ref().map(|hold| hold.generation).or(view.following.accepted);
+        if latest == Some(generation) {
+            contact.lock().refusal = None;
+            return Ok(Ok(()));
+        }
+        let offer = self.plane.intent(view.following.accepted).await?;
+        if let Some(extension) = offer.requires.first() {
+            let number = offer.generation.number;
+            let message =
+                format!("generation {number} needs a newer rackboot, one that knows {extension:.60}");
+            contact.lock().refusal = Some((offer.generation, "Unsupported", message));
+            return Ok(Ok(()));
+        }
+        let mut follower = Follower::of(self.shared);
+        if self.view().is_none() {
+            return Ok(Ok(()));
+        }
+        let received = follower.receive(&offer);
+        drop(offer);
+        follower.review();
+        match received {
+            Err(Error::BadRequest(cause)) => Err(self.plane.garbled(cause)),
+            received => Ok(received.map(|()| contact.lock().refusal = None)),
+        }
+    }
+
+    fn take_approval(&self, approval: Option<Approval>) -> Result<(), Error> {
+        let mut follower = Follower::of(self.shared);
+        follower.review();
+        let held_step = self.view().and_then(|view| {
+            Some(Approval { from: view.following.accepted, to: view.following.held.as_ref()?.generation })
+        });
+        match approval.filter(|&approval| Some(approval) == held_step) {
+            Some(approval) => follower.held(Some(approval.to)).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Sends one report, if there is anything to say. Says whether more is waiting.
+    async fn report(&self, even_if_empty: bool) -> Result<bool, Trouble> {
+        let sync = &self.shared.sync;
+        for attempt in 0..MAX_IDLE_ANSWERS {
+            let is_allowed = self.view().is_some() && !sync.contact.lock().is_superseded;
+            let report =
+                is_allowed.then(|| reporting::next_report(self.shared, even_if_empty || attempt > 0));
+            let Some(report) = report.flatten() else { return Ok(false) };
+            let receipt = match self.plane.report(&report).await {
+                Err(trouble) if trouble.reason == Reason::Superseded => {
+                    tracing::warn!("{}", trouble.message.escape_debug());
+                    let mut contact = sync.contact.lock();
+                    (contact.is_superseded, contact.trouble) = (true, Some(trouble));
+                    return Ok(false);
+                }
+                receipt => receipt?,
+            };
+            let progress = sync.ledger.lock().as_mut().map(|ledger| ledger.acknowledge(&report, receipt));
+            match progress {
+                Some(Progress::Again) => {}
+                Some(Progress::StartOver) => reporting::start_over(self.shared),
+                Some(Progress::Stored) | None => {
+                    if report.more {
+                        sync.report_due.notify_one();
+                    }
+                    return Ok(report.more);
+                }
+            }
+        }
+        Err(self.plane.garbled("its receipts do not fit the reports"))
+    }
+}

@@ -1,0 +1,124 @@
+//! Joining a plane, and leaving it.
+
+use std::sync::Arc;
+
+use rackboot_admin::Error;
+use rackboot_admin::http::blocking;
+use rackboot_admin::secret::{digest_of, new_secret};
+use rackboot_contract::sync::{Join, JoinToken, Joined};
+
+use super::follower::not_joined;
+use super::plane::{Plane, Reason, Trouble};
+use super::{Contact, Follower};
+use crate::serve::Shared;
+use crate::store::{Following, Link, Part};
+
+impl Follower<'_> {
+    /// The same token always gives the same credential, so a join whose reply was lost can be repeated.
+    fn link_for(&mut self, token: &JoinToken) -> Result<Link, Error> {
+        self.shared.editing().rebuild_if_missing()?;
+        if let Some(Following { joined, .. }) = self.read(Part::Following)?
+            && let Some(other) = token.domain.as_ref().filter(|&domain| *domain != joined.domain)
+        {
+            let own = joined.domain;
+            return Err(Error::Conflict(format!(
+                "this controller follows domain {own}, and the token is for {other}; use `rackboot leave` first"
+            )));
+        }
+        let seed = self.read(Part::Seed)?.unwrap_or_else(new_secret);
+        // Also when it is there: a disk that cannot be written must not cost the token.
+        self.write(&[Part::Seed.set(&seed)])?;
+        let credential = digest_of(format!("{seed} {}", token.secret)).to_string();
+        Ok(Link { urls: token.urls.clone(), pin: token.pin, credential })
+    }
+
+    fn begin(&mut self, link: Link, joined: Joined) -> Result<(), Error> {
+        // Generations compare only within one domain of one plane.
+        let former: Option<Following> = self.read(Part::Following)?;
+        match former.filter(|former| former.link.pin == link.pin && former.joined.domain == joined.domain) {
+            Some(former) => self.write(&[Part::Following.set(&Following { link, joined, ..former })]),
+            None => {
+                let following = Following {
+                    link,
+                    joined,
+                    accepted: None,
+                    held: None,
+                    set_aside: Vec::new(),
+                    losses: Default::default(),
+                    clock_seconds: 0,
+                    actions: Vec::new(),
+                };
+                self.write(&[Part::Following.set(&following), Part::Unsettled.clear(), Part::Held.clear()])
+            }
+        }?;
+        self.start_afresh();
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        self.write(&[Part::Following, Part::Baseline, Part::Unsettled, Part::Held].map(Part::clear))?;
+        self.start_afresh();
+        Ok(())
+    }
+
+    fn start_afresh(&mut self) {
+        let sync = &self.shared.sync;
+        (*sync.ledger.lock(), *sync.contact.lock()) = (None, Contact::default());
+        self.review();
+        sync.contact_wanted.notify_one();
+    }
+}
+
+/// Tries each of the plane's URLs until one answers.
+async fn at_any_url<T, F: Future<Output = Result<T, Trouble>>>(
+    link: &Link,
+    call: impl Fn(Plane) -> F,
+) -> Result<T, Trouble> {
+    let mut troubles = Vec::new();
+    for position in 0..link.urls.len() {
+        match call(Plane::at(link, position)).await {
+            Err(trouble) if trouble.is_of_one_replica() => troubles.push(trouble),
+            outcome => return outcome,
+        }
+    }
+    Err(Trouble::of_all(troubles))
+}
+
+pub(super) async fn join(shared: &Arc<Shared>, token: JoinToken) -> Result<(), Error> {
+    let (own, secret) = (shared.clone(), token.secret.clone());
+    let link = blocking(move || Follower::of(&own).link_for(&token)).await?;
+    let hostname = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+    let request = &Join { secret, credential_sha256: digest_of(&link.credential), hostname };
+    let joined =
+        at_any_url(&link, |plane| async move { plane.join(request).await }).await.map_err(|trouble| {
+            match trouble.reason {
+                Reason::Revoked => Error::Conflict(trouble.message),
+                _ => Error::Unavailable(format!("{}; the same token can be tried again", trouble.message)),
+            }
+        })?;
+    tracing::info!("joined domain {} of {} as {}", joined.domain, link.urls[0], joined.role);
+    let own = shared.clone();
+    blocking(move || Follower::of(&own).begin(link, joined)).await
+}
+
+/// Returns what to tell the operator.
+pub(super) async fn leave(shared: &Arc<Shared>) -> Result<String, Error> {
+    let own = shared.clone();
+    let Following { link, joined, .. } = blocking(move || {
+        let mut follower = Follower::of(&own);
+        let following = follower.read(Part::Following)?.ok_or_else(not_joined)?;
+        follower.end().map(|()| following)
+    })
+    .await?;
+    let left = format!("left domain {}; all nodes and profiles stay, as local ones", joined.domain);
+    tracing::info!("{left}");
+    Ok(match at_any_url(&link, |plane| async move { plane.leave().await }).await {
+        Err(trouble) if trouble.reason != Reason::Revoked => {
+            format!(
+                "{left}. The plane was not told; there, use `rackboot controller revoke {}`",
+                joined.controller
+            )
+        }
+        _ => left,
+    })
+}

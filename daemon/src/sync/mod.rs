@@ -1,0 +1,108 @@
+//! Following a plane. Nothing here is on the way of a boot: it only makes edits, and fetches files.
+//!
+//! [`exchange`] talks to the plane, [`follower`] stores what it says, [`reporting`] gathers what goes back, and
+//! [`fetch`] brings the files.
+
+mod actions;
+mod exchange;
+mod fetch;
+mod follower;
+mod membership;
+mod plane;
+mod reporting;
+pub mod routes;
+pub mod status;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rackboot_contract::model::{BootFile, Digest, NodeId};
+use rackboot_contract::sync::{Generation, Ledger, ObservationKey};
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, oneshot};
+
+pub use follower::Follower;
+pub use reporting::note_events;
+
+use self::plane::Trouble;
+use crate::serve::{Lanes, Shared};
+use crate::store::Following;
+
+/// Locks are taken in the order of the fields, and only `follower` is held across I/O.
+#[derive(Default)]
+pub struct Sync {
+    /// Taken before the intent file.
+    follower: Mutex<follower::Reviewed>,
+    /// None unless a plane is followed.
+    view: Mutex<Option<Arc<View>>>,
+    ledger: Mutex<Option<Ledger>>,
+    contact: Mutex<Contact>,
+    fetch_failures: Mutex<HashMap<Digest, fetch::Failure>>,
+    /// Those who wait for the next contact.
+    waiters: Mutex<Vec<oneshot::Sender<Result<(), Trouble>>>>,
+    contact_wanted: Notify,
+    report_due: Notify,
+    review_due: Notify,
+    fetch_due: Notify,
+}
+
+/// What is stored about the plane, and how the served intent differs from the plane's.
+struct View {
+    following: Following,
+    overrides: Vec<(ObservationKey, Box<RawValue>)>,
+    /// Those that the plane's profiles name.
+    files: HashSet<Digest>,
+    /// The served nodes that the plane knows by another id, or not at all.
+    other_ids: HashMap<NodeId, Option<NodeId>>,
+}
+
+/// How talking to the plane has gone since the start.
+#[derive(Default, Clone)]
+struct Contact {
+    last: Option<Instant>,
+    /// Of the URL that last worked.
+    position: usize,
+    trouble: Option<Trouble>,
+    /// Why the URLs before that one are not in use.
+    passed_over: Vec<String>,
+    /// A generation that can be neither served nor held, with a reason and a message.
+    refusal: Option<(Generation, &'static str, String)>,
+    is_superseded: bool,
+}
+
+impl Sync {
+    fn view(&self) -> Option<Arc<View>> {
+        self.view.lock().clone()
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.view.lock().is_some()
+    }
+
+    /// Whether the file will come by itself if it is missing.
+    pub fn can_fetch(&self, file: &BootFile) -> bool {
+        file.link || self.view().is_some_and(|view| view.files.contains(&file.sha256))
+    }
+
+    /// Call it when the intent or the site has changed.
+    pub fn notice_change(&self) {
+        self.review_due.notify_one();
+        self.fetch_due.notify_one();
+    }
+
+    /// Has the exchange start anew, and waits until it has dealt with all that either side had.
+    async fn contact_now(&self) -> Result<(), Trouble> {
+        let (waiter, outcome) = oneshot::channel();
+        self.waiters.lock().push(waiter);
+        self.contact_wanted.notify_one();
+        outcome.await.unwrap_or(Ok(()))
+    }
+}
+
+pub fn start(shared: &Arc<Shared>, lanes: &Lanes) {
+    lanes.sync.spawn(exchange::run(shared.clone()));
+    lanes.sync.spawn(reporting::keep_current(shared.clone()));
+    lanes.fetch.spawn(fetch::run(shared.clone()));
+}

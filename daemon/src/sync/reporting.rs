@@ -1,0 +1,126 @@
+//! Gathering the observations that go to the plane.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rackboot_admin::secret::new_nonce;
+use rackboot_admin::unix_ms;
+use rackboot_contract::api::TimelineEntry;
+use rackboot_contract::model::NodeId;
+use rackboot_contract::sync::{Ledger, Observation, ObservationKey, Report};
+use rackboot_netboot::event::{Event, Subject};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{Follower, Sync, View, status};
+use crate::history::{self, Entry};
+use crate::serve::Shared;
+
+/// How soon the plane hears of a change that nothing announces, such as a condition.
+const LOOK_INTERVAL: Duration = Duration::from_secs(10);
+const CHANGES_PER_REPORT: usize = 128;
+const EVENTS_PER_NODE: usize = 64;
+
+pub(super) fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).expect("our types have only text keys")
+}
+
+/// Also works while the plane is away: a local edit may settle a record that was set aside.
+pub(super) async fn keep_current(shared: Arc<Shared>) {
+    loop {
+        let _ = tokio::time::timeout(LOOK_INTERVAL, shared.sync.review_due.notified()).await;
+        publish(&shared);
+    }
+}
+
+pub(super) fn publish(shared: &Shared) {
+    let mut follower = Follower::of(shared);
+    follower.review();
+    let Some(view) = shared.sync.view() else { return };
+    let standing = (ObservationKey::Status, raw(&status::standing(shared, &view)));
+    let outcomes =
+        view.following.actions.iter().map(|(id, outcome)| (ObservationKey::Action(*id), raw(outcome)));
+    let mut ledger = shared.sync.ledger.lock();
+    let Some(current) = ledger.as_mut() else { return };
+    current.publish(view.overrides.iter().cloned().chain([standing]).chain(outcomes));
+    if current.has_too_many_tombstones() {
+        drop((ledger, follower));
+        start_over(shared);
+    } else if current.unreported() > 0 {
+        shared.sync.report_due.notify_one();
+    }
+}
+
+/// Begins a new incarnation, whose reports add up to a snapshot.
+pub(super) fn start_over(shared: &Shared) {
+    {
+        let _follower = Follower::of(shared);
+        *shared.sync.ledger.lock() = None;
+        follow_view(shared, None);
+    }
+    publish(shared);
+}
+
+/// Marks the timelines that the plane cannot have: all at first, and then those of nodes that it has come to know.
+pub(super) fn follow_view(shared: &Shared, before: Option<&View>) {
+    let sync = &shared.sync;
+    let Some(view) = sync.view() else { return *sync.ledger.lock() = None };
+    let is_first = sync.ledger.lock().is_none();
+    if is_first {
+        *sync.ledger.lock() = Some(Ledger::new(new_nonce()));
+    }
+    let intent = shared.tables.load().intent.clone();
+    let is_news = |id: &NodeId| {
+        is_first || before.is_none_or(|before| before.other_ids.get(id) != view.other_ids.get(id))
+    };
+    let nodes = intent.inventory.nodes().map(|node| node.id()).filter(is_news);
+    let seen = shared.history.latest(nodes.flat_map(|id| [Subject::Node(id.0), Subject::Bmc(id.0)]));
+    touch(sync, seen.into_keys());
+}
+
+/// A renewal is left for the next event to carry, or no controller with running nodes would ever be idle.
+pub fn note_events(sync: &Sync, events: &[(Subject, Entry)]) {
+    let news = events.iter().filter(|(_, entry)| !matches!(entry.event, Event::Renewed(_)));
+    touch(sync, news.map(|(subject, _)| *subject));
+}
+
+fn touch(sync: &Sync, subjects: impl Iterator<Item = Subject>) {
+    let mut ledger = sync.ledger.lock();
+    let Some(ledger) = ledger.as_mut() else { return };
+    for subject in subjects {
+        if let Subject::Node(id) | Subject::Bmc(id) = subject {
+            ledger.touch(ObservationKey::Timeline(NodeId(id)));
+            sync.report_due.notify_one();
+        }
+    }
+}
+
+pub(super) fn next_report(shared: &Shared, even_if_empty: bool) -> Option<Report> {
+    let view = shared.sync.view()?;
+    let batch = {
+        let ledger = shared.sync.ledger.lock();
+        ledger
+            .as_ref()
+            .filter(|ledger| even_if_empty || ledger.unreported() > 0)?
+            .oldest(CHANGES_PER_REPORT, unix_ms())
+    };
+    let intent = shared.tables.load().intent.clone();
+    let touched: hashbrown::HashSet<NodeId> = batch.timelines().collect();
+    let nodes: Vec<_> = intent.inventory.nodes().filter(|node| touched.contains(&node.id())).collect();
+    let timelines =
+        shared.history.timelines(&nodes.iter().map(|&node| history::subjects_of(node)).collect::<Vec<_>>());
+    let mut timelines: HashMap<NodeId, _> = nodes.iter().map(|node| node.id()).zip(timelines).collect();
+    Some(batch.into_report(|key| {
+        let ObservationKey::Timeline(id) = key else { return None };
+        let (upstream_id, timeline) =
+            (view.other_ids.get(id).copied().unwrap_or(Some(*id))?, timelines.remove(id)?);
+        let newest = &timeline[timeline.len().saturating_sub(EVENTS_PER_NODE)..];
+        let entries: Vec<TimelineEntry> =
+            newest.iter().map(|(subject, entry)| entry.view(*subject)).collect();
+        Some(Observation {
+            key: ObservationKey::Timeline(upstream_id).to_string(),
+            value: Some(raw(&entries)),
+        })
+    }))
+}

@@ -1,0 +1,202 @@
+//! The overrides that controllers have reported: accepting them here, or dropping them there.
+
+use std::collections::HashMap;
+
+use axum::extract::{Path, State};
+use axum::response::Response;
+use axum::{Extension, Json};
+use rackboot_admin::http::{answer, json};
+use rackboot_admin::secret::new_nonce;
+use rackboot_admin::{Actor, Error, edit, unix_ms};
+use rackboot_contract::api::{ActionState, ActionView, DropResult, OverrideChoice, OverrideView};
+use rackboot_contract::edit::{Edit, Problem, Report};
+use rackboot_contract::intent::Intent;
+use rackboot_contract::layers;
+use rackboot_contract::model::NodeId;
+use rackboot_contract::selector::{abridged, fold, natural_order};
+use rackboot_contract::sync::{Action, Nonce, Outcome, Override};
+
+use super::Server;
+use super::controllers::check_active;
+use crate::fleet::{Fleet, Order};
+use crate::plane::State as PlaneState;
+use crate::sql::Access;
+use crate::store::reports;
+
+const DEFAULT_WAIT_SECONDS: u16 = 30;
+/// How long after its expiry an action can still be looked up.
+const KEPT_MS: u64 = 86_400_000;
+
+/// Those of controllers that are not revoked, by controller and name.
+fn reported(state: &PlaneState, fleet: &Fleet) -> Result<Vec<(String, Override)>, Error> {
+    let mut all = state.query(Access::Glance, reports::overrides)?;
+    all.retain(|(name, _)| fleet.registry.controllers.get(name).is_some_and(|one| one.is_active()));
+    all.sort_by(|(a, x), (b, y)| {
+        natural_order(a, b).then(y.kind.cmp(&x.kind)).then_with(|| natural_order(&x.name, &y.name))
+    });
+    Ok(all)
+}
+
+fn chosen(
+    state: &PlaneState,
+    fleet: &Fleet,
+    choice: &OverrideChoice,
+) -> Result<Vec<(String, Override)>, Error> {
+    choice.controller.iter().try_for_each(|name| check_active(&fleet.registry, name))?;
+    let mut all = reported(state, fleet)?;
+    all.retain(|(name, one)| {
+        choice.controller.as_ref().is_none_or(|chosen| chosen == name)
+            && layers::choose(choice, one, &fleet.intent)
+    });
+    if all.is_empty() { Err(Error::NotFound(layers::NONE_CHOSEN.into())) } else { Ok(all) }
+}
+
+/// List the overrides that controllers have reported.
+#[utoipa::path(
+    get,
+    path = "/v1/overrides",
+    responses((status = 200, description = "By controller and name", body = Vec<OverrideView>)),
+)]
+pub async fn list_overrides(State(plane): Server) -> Response {
+    answer(move || {
+        let all = reported(&plane.state, &*plane.state.fresh()?)?.into_iter();
+        json(&all.map(|(name, of)| OverrideView { controller: Some(name), of }).collect::<Vec<_>>())
+    })
+    .await
+}
+
+/// One for each object. A controller's word counts only for nodes of its own domain, or of none.
+fn acceptable<'a>(
+    fleet: &Fleet,
+    intent: &Intent,
+    all: &'a [(String, Override)],
+) -> Result<Vec<&'a Override>, Vec<Problem>> {
+    let domains: HashMap<NodeId, _> = intent
+        .inventory
+        .nodes()
+        .filter_map(|node| Some((node.id(), &intent.domain_of(node)?.name)))
+        .collect();
+    let (mut first_of, mut distinct, mut problems) = (HashMap::new(), Vec::new(), Vec::new());
+    for (controller, one) in all {
+        let mut refuse =
+            |cause: String| problems.push(Problem::general(format!("{} {}: {cause}", one.kind, one.name)));
+        let own_domain = fleet.registry.controllers.get(controller).map(|controller| &controller.domain);
+        if let Some(domain) =
+            one.id.and_then(|id| domains.get(&id)).filter(|domain| Some(**domain) != own_domain)
+        {
+            refuse(format!("it is in domain {domain}, and the override is on {controller}; drop it instead"));
+        }
+        match first_of.insert(one.id.ok_or((one.kind, &one.name)), (controller, one)) {
+            None => distinct.push(one),
+            Some((_, other)) if other == one => {}
+            Some((other, _)) => {
+                refuse(format!("{other} and {controller} differ; choose one with --controller"))
+            }
+        }
+    }
+    if problems.is_empty() { Ok(distinct) } else { Err(problems) }
+}
+
+/// Make overrides the plane's own intent.
+#[utoipa::path(
+    post,
+    path = "/v1/overrides/accept",
+    request_body = OverrideChoice,
+    responses((status = 200, description = "What the edit did", body = Report)),
+)]
+pub async fn accept_overrides(
+    State(plane): Server,
+    Extension(who): Extension<Actor>,
+    Json(choice): Json<OverrideChoice>,
+) -> Response {
+    answer(move || {
+        let fleet = plane.state.fresh()?;
+        let all = chosen(&plane.state, &fleet, &choice)?;
+        let make_edit = |intent: &Intent| {
+            let rewrite = acceptable(&fleet, intent, &all).and_then(|overrides| {
+                layers::accept(intent, &overrides, &choice.fields, NodeId(fastrand::u64(..)))
+            });
+            rewrite.map(Edit::Rewrite).map_err(Error::Refused)
+        };
+        json(&edit::perform_with(&*plane, make_edit, false, &who, choice.dry_run)?)
+    })
+    .await
+}
+
+fn view(id: Nonce, order: &Order, outcome: Option<Outcome>) -> ActionView {
+    let state = match order.is_claimed {
+        true => ActionState::Claimed,
+        false if order.is_waiting(unix_ms()) => ActionState::Waiting,
+        false => ActionState::Expired,
+    };
+    ActionView { id, controller: order.controller.clone(), what: order.what.clone(), state, outcome }
+}
+
+/// Have controllers drop overrides.
+#[utoipa::path(
+    post,
+    path = "/v1/overrides/drop",
+    request_body = OverrideChoice,
+    responses((status = 200, description = "An action for each controller", body = DropResult)),
+)]
+pub async fn drop_overrides(
+    State(plane): Server,
+    Extension(who): Extension<Actor>,
+    Json(choice): Json<OverrideChoice>,
+) -> Response {
+    answer(move || {
+        let wait_seconds = choice.wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS);
+        if !(1..=3600).contains(&wait_seconds) {
+            return Err(Error::BadRequest("an action can wait for 1 to 3600 seconds".into()));
+        }
+        let all = chosen(&plane.state, &*plane.state.fresh()?, &choice)?;
+        let (mut change, now, mut actions) = (plane.state.change()?, unix_ms(), Vec::new());
+        change.draft.remove_where(|old: &Order| old.expires_unix_ms + KEPT_MS < now);
+        for same in all.chunk_by(|a, b| a.0 == b.0) {
+            let Ok(overrides) = layers::droppable(same.iter().map(|(_, one)| one), &choice) else { continue };
+            let order = Order {
+                controller: same[0].0.clone(),
+                what: format!(
+                    "drop the overrides of {}",
+                    abridged(fold(overrides.iter().map(|one| &*one.name)))
+                ),
+                action: Action::DropOverrides { overrides },
+                commit: change.draft.commit.number,
+                expires_unix_ms: now + 1000 * u64::from(wait_seconds),
+                is_claimed: false,
+            };
+            let id = new_nonce();
+            actions.push(view(id, &order, None));
+            change.draft.put(&id.to_string(), order);
+        }
+        if actions.is_empty() {
+            return Err(Error::Conflict(layers::ONLY_ADDED.into()));
+        }
+        if !choice.dry_run {
+            let orders: Vec<_> =
+                actions.iter().map(|one| format!("told {} to {}", one.controller, one.what)).collect();
+            change.commit(&who.0, &format!("{:.2000}", orders.join("; ")))?;
+        }
+        json(&DropResult { effect: None, actions })
+    })
+    .await
+}
+
+/// Show what became of an action.
+#[utoipa::path(
+    get,
+    path = "/v1/actions/{id}",
+    params(("id" = Nonce, Path)),
+    responses((status = 200, description = "A claimed action without an outcome may or may not have run", body = ActionView)),
+)]
+pub async fn show_action(State(plane): Server, Path(id): Path<Nonce>) -> Response {
+    answer(move || {
+        let fleet = plane.state.fresh()?;
+        let order = fleet.registry.orders.get(&id.to_string());
+        let order = order.ok_or_else(|| Error::NotFound(format!("there is no action {id}")))?;
+        let outcome =
+            plane.state.query(Access::Glance, |reading| reports::outcome(reading, &order.controller, id))?;
+        json(&view(id, order, outcome))
+    })
+    .await
+}

@@ -1,0 +1,145 @@
+//! Domains and their controllers as operators see them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rackboot_admin::{Error, unix_ms};
+use rackboot_contract::api::{ControllerState, ControllerView, DomainView, FleetStatus};
+use rackboot_contract::inventory::NodeRef;
+use rackboot_contract::model::Name;
+use rackboot_contract::selector::{fold, natural_order};
+use rackboot_contract::sync::{Generation, Role};
+
+use crate::fleet::{Access, Controller, Fleet};
+use crate::plane::State;
+use crate::sql;
+use crate::store::reports::{self, Contact};
+
+/// An idle controller asks again every 50 seconds.
+const SILENT_AFTER_SECONDS: u64 = 90;
+
+pub(super) fn seconds_since(contact: &Contact, now_unix_ms: u64) -> u64 {
+    now_unix_ms.saturating_sub(contact.seen_unix_ms) / 1000
+}
+
+pub(super) fn is_silent(seconds_since_contact: Option<u64>) -> bool {
+    seconds_since_contact.is_none_or(|seconds| seconds > SILENT_AFTER_SECONDS)
+}
+
+fn controller_view(
+    name: &str,
+    controller: &Controller,
+    contact: Option<Contact>,
+    wanted: Generation,
+) -> ControllerView {
+    let seconds_since_contact = contact.as_ref().map(|contact| seconds_since(contact, unix_ms()));
+    let Contact { standing, clock_ahead_ms, overrides, .. } = contact.unwrap_or_default();
+    let state = match (&controller.access, &standing) {
+        (Access::Revoked(_), _) => ControllerState::Revoked,
+        (Access::Unconfirmed, _) => ControllerState::Unconfirmed,
+        _ if is_silent(seconds_since_contact) => ControllerState::Unknown,
+        (_, Some(standing)) if standing.accepted == Some(wanted) => ControllerState::Current,
+        (_, Some(standing)) if standing.held.is_some() => ControllerState::Held,
+        _ => ControllerState::Behind,
+    };
+    ControllerView {
+        name: name.into(),
+        hostname: controller.hostname.clone(),
+        role: controller.role,
+        state,
+        seconds_since_contact,
+        clock_ahead_seconds: clock_ahead_ms / 1000,
+        reported: standing,
+        overrides,
+    }
+}
+
+pub(super) fn domains(state: &State, fleet: &Fleet) -> Result<Vec<DomainView>, Error> {
+    state.store_contacts()?;
+    let mut contacts = state.query(sql::Access::Glance, |reading| reports::contacts(reading, None))?;
+    let sizes: HashMap<&Name, usize> = fleet.intent.domain_sizes().collect();
+    let views = fleet.intent.domains.all().iter().filter_map(|domain| {
+        let generation = *fleet.registry.generations.get(&*domain.name)?;
+        let controllers = fleet.registry.controllers_of(&domain.name);
+        let mut controllers: Vec<_> = controllers
+            .map(|(name, one)| controller_view(name, one, contacts.remove(name), generation))
+            .collect();
+        controllers.sort_by_key(|one| (one.state == ControllerState::Revoked, one.role != Role::Primary));
+        let (name, select) = (domain.name.clone(), domain.select.clone());
+        Some(DomainView { nodes: sizes[&name], name, select, generation, controllers })
+    });
+    let mut views: Vec<DomainView> = views.collect();
+    views.sort_by(|a, b| natural_order(&a.name, &b.name));
+    Ok(views)
+}
+
+/// What is wrong, worded so that it can be said of many controllers at once.
+fn concerns(controller: &ControllerView) -> Vec<String> {
+    let Some(standing) = &controller.reported else { return Vec::new() };
+    let obstacles =
+        standing.readiness.obstacles.iter().map(|one| format!("{} cannot boot: {}", one.nodes, one.reason));
+    standing
+        .conditions
+        .iter()
+        .filter(|one| !one.status)
+        .map(|one| one.message.clone())
+        .chain(obstacles)
+        .collect()
+}
+
+pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
+    let fleet = state.fresh()?;
+    let (intent, domains) = (&fleet.intent, domains(state, &fleet)?);
+    let names = |is_listed: &dyn Fn(NodeRef<'_>) -> bool| {
+        fold(intent.inventory.nodes().filter(|&node| is_listed(node)).map(NodeRef::name))
+    };
+    let mut status = FleetStatus {
+        version: env!("CARGO_PKG_VERSION").into(),
+        nodes: intent.inventory.len(),
+        profiles: intent.live_profiles().len(),
+        domains: domains.len(),
+        nodes_bootable: 0,
+        nodes_on_own_disk: 0,
+        nodes_unknown: 0,
+        nodes_in_no_domain: names(&|node| intent.domain_of(node).is_none()),
+        nodes_moving: names(&|node| {
+            fleet.registry.move_of(node).is_some() && intent.domain_of(node).is_some()
+        }),
+        attention: Vec::new(),
+    };
+    let mut attention = BTreeMap::<String, Vec<&str>>::new();
+    for domain in &domains {
+        let active = || domain.controllers.iter().filter(|one| one.state != ControllerState::Revoked);
+        let primary = active().find(|one| one.role == Role::Primary);
+        let is_heard = |one: &&ControllerView| {
+            !matches!(one.state, ControllerState::Unknown | ControllerState::Unconfirmed)
+        };
+        match primary.filter(is_heard).and_then(|primary| primary.reported.as_ref()) {
+            // A controller counts its own nodes too.
+            Some(standing) => {
+                let bootable = standing.readiness.nodes_bootable.min(domain.nodes);
+                status.nodes_bootable += bootable;
+                status.nodes_on_own_disk += standing.readiness.nodes_on_own_disk.min(domain.nodes - bootable);
+            }
+            None => status.nodes_unknown += domain.nodes,
+        }
+        if primary.is_none() {
+            let concern = "no primary controller has joined; see `rackboot domain token`";
+            attention.entry(concern.into()).or_default().push(&domain.name);
+        }
+        for controller in active() {
+            let concerns = match controller.state {
+                ControllerState::Unknown => vec!["silent, so how its nodes stand is unknown".into()],
+                ControllerState::Unconfirmed => {
+                    vec!["shut out since a restore; see `rackboot controller confirm`".into()]
+                }
+                _ => concerns(controller),
+            };
+            concerns
+                .into_iter()
+                .for_each(|concern| attention.entry(concern).or_default().push(&controller.name));
+        }
+    }
+    status.attention =
+        attention.into_iter().map(|(concern, names)| format!("{}: {concern}", fold(names))).collect();
+    Ok(status)
+}

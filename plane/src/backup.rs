@@ -1,0 +1,163 @@
+//! A backup is a tar file: the tables as lines of JSON, the boot files by their sums, and last a manifest.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rackboot_admin::artifacts::{self, Fault};
+use rackboot_admin::http::BodyReader;
+use rackboot_contract::model::Digest;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::files::Files;
+use crate::fleet::{Access, AdminKey, Controller, Fleet, Invitation, Order};
+use crate::plane::{Change, State};
+use crate::sql::{self, Transaction, Value};
+use crate::storage::Storage;
+use crate::store::{commits, schema};
+
+const TABLES: &str = "tables.jsonl";
+const FILES: &str = "artifacts/";
+const MANIFEST: &str = "rackboot-plane-backup.json";
+
+/// A backup without it was cut short.
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    schema_version: u64,
+    tables_sha256: Digest,
+}
+
+fn append(archive: &mut tar::Builder<impl Write>, name: &str, size: u64, content: impl Read) -> Result<()> {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(size);
+    header.set_mode(0o600);
+    header.set_mtime(rackboot_admin::unix_ms() / 1000);
+    let mut content = content.take(size);
+    archive.append_data(&mut header, name, &mut content)?;
+    ensure!(content.limit() == 0, "{name} ended early");
+    Ok(())
+}
+
+pub fn write(storage: &Storage, path: &Path) -> Result<()> {
+    let (pool, files) = storage.open_beside()?;
+    let folder = std::path::absolute(path)?.parent().context("name a file for the backup")?.to_owned();
+    let cannot_write = || format!("cannot write {}", path.display());
+    let mut tables = BufWriter::new(tempfile::tempfile_in(&folder).with_context(cannot_write)?);
+    let mut reading = pool.begin(sql::Access::Read)?;
+    let (schema_version, _) = schema::versions(&mut reading).context("the database holds no plane")?;
+    ensure!(
+        schema_version == schema::VERSION,
+        "another release made this database; back it up with that one"
+    );
+    let fleet = Fleet::default().caught_up(&mut reading)?.unwrap_or_default();
+    for (table, columns) in schema::TABLES {
+        reading.each(&format!("SELECT {columns} FROM {table}"), &[], |row| {
+            serde_json::to_writer(&mut tables, &(table, row))?;
+            Ok(writeln!(tables)?)
+        })?;
+    }
+    drop(reading);
+
+    let mut tables = tables.into_inner()?;
+    let draft = NamedTempFile::new_in(&folder).with_context(cannot_write)?;
+    let mut archive = tar::Builder::new(BufWriter::new(draft.as_file()));
+    tables.rewind()?;
+    let summary = artifacts::hash(&tables, |_| Ok(()))?;
+    tables.rewind()?;
+    append(&mut archive, TABLES, summary.size, &tables)?;
+    let kept = fleet.intent.boot_files().filter(|file| !file.link);
+    for (digest, size) in kept.map(|file| (file.sha256, file.size)).collect::<BTreeSet<_>>() {
+        let body = match files.read(digest, 0) {
+            Ok(body) => body,
+            Err(fault @ Fault::Damaged) => {
+                eprintln!("warning: the boot file {digest} {fault}, and is left out");
+                continue;
+            }
+            Err(fault) => bail!("the boot file {digest} {fault}; if the plane uses S3, give --bucket"),
+        };
+        append(&mut archive, &format!("{FILES}{digest}"), size, BodyReader::new(body))
+            .with_context(cannot_write)?;
+    }
+    let manifest = serde_json::to_vec(&Manifest { schema_version, tables_sha256: summary.sha256 })?;
+    append(&mut archive, MANIFEST, manifest.len() as u64, &*manifest)?;
+    archive.into_inner()?.flush().and_then(|()| draft.as_file().sync_all()).with_context(cannot_write)?;
+    draft.persist(path).with_context(cannot_write)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+/// Stores the boot files, which harms nothing, and returns the tables once all has proved whole.
+fn unpack(backup: File, storage: &Storage, files: &Files) -> Result<File> {
+    let (mut tables, mut tables_sha256) = (tempfile::tempfile_in(&storage.data)?, None);
+    for entry in tar::Archive::new(BufReader::new(backup)).entries()? {
+        let mut entry = entry?;
+        let name = entry.path()?.to_string_lossy().into_owned();
+        if name == TABLES {
+            tables_sha256 = Some(artifacts::hash(entry, |piece| tables.write_all(piece))?.sha256);
+        } else if let Some(digest) = name.strip_prefix(FILES) {
+            ensure!(
+                files.add(entry.size(), &mut entry)?.sha256.to_string() == digest,
+                "{name} is damaged or cut short"
+            );
+        } else if name == MANIFEST {
+            let manifest: Manifest = serde_json::from_reader(entry)?;
+            ensure!(manifest.schema_version <= schema::VERSION, "a newer rackboot-plane made it");
+            ensure!(Some(manifest.tables_sha256) == tables_sha256, "{TABLES} is damaged");
+            tables.rewind()?;
+            return Ok(tables);
+        }
+    }
+    bail!("it is cut short, or is not a backup of a plane")
+}
+
+fn replace_tables(transaction: &mut Transaction<'_>, tables: File) -> Result<()> {
+    let rows = BufReader::new(tables)
+        .lines()
+        .map(|line| anyhow::Ok(serde_json::from_str::<(String, Vec<Value>)>(&line?)?));
+    let mut rows = rows.peekable();
+    for (table, columns) in schema::TABLES {
+        transaction.script(&format!("DELETE FROM {table}"))?;
+        let own_rows =
+            std::iter::from_fn(|| rows.next_if(|row| matches!(row, Ok((name, _)) if name == table))?.ok());
+        transaction.write_rows(
+            &format!("INSERT INTO {table} ({columns}) VALUES {{rows}}"),
+            own_rows.map(|(_, row)| row),
+        )?;
+    }
+    ensure!(rows.next().transpose()?.is_none(), "it has a table that this release does not know");
+    Ok(())
+}
+
+/// What was revoked or used after the backup has come back with it.
+fn void_what_may_be_stale(change: &mut Change<'_>) {
+    change.draft.remove_where(|_: &Invitation| true);
+    change.draft.remove_where(|_: &AdminKey| true);
+    change.draft.remove_where(|_: &Order| true);
+    for (name, controller) in change.fleet.registry.controllers.iter().filter(|(_, one)| one.is_active()) {
+        change
+            .draft
+            .put(name, Controller { access: Access::Unconfirmed, approval: None, ..controller.clone() });
+    }
+}
+
+pub fn restore(storage: &Storage, path: &Path, replace: bool) -> Result<()> {
+    let backup = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (pool, files, _lock) = storage.open()?;
+    schema::migrate(&pool, schema::MIGRATIONS)?;
+    let state = State::new(pool);
+    // The first commit is only a new plane's key.
+    let is_empty = state.query(sql::Access::Glance, commits::head)?.is_none_or(|head| head.number == 1);
+    ensure!(is_empty || replace, "this plane has data; give --replace to discard it");
+    let tables =
+        unpack(backup, storage, &files).with_context(|| format!("cannot restore {}", path.display()))?;
+    let mut change = state.change_after(|transaction| replace_tables(transaction, tables))?;
+    void_what_may_be_stale(&mut change);
+    change.commit(&rackboot_admin::Actor::of_user(nix::unistd::getuid()).0, "restored a backup")?;
+    println!(
+        "Restored. Join and admin tokens are void, and controllers are shut out until they are confirmed:"
+    );
+    println!("start the plane, check `rackboot domain list`, then use `rackboot controller confirm --all`.");
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! What each controller is sent.
+
+use rackboot_admin::secret::digest_of;
+use rackboot_contract::inventory::NodeRef;
+use rackboot_contract::model::{BootFile, Digest, Name, Profile};
+use rackboot_contract::sync::{Generation, Notice, Offer, OfferedNode, OfferedProfile};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{Controller, Fleet};
+
+/// Whether `node` gives its domain a need for `profile`.
+pub(super) fn concerns(profile: &Profile, node: NodeRef<'_>) -> bool {
+    node.pinned_profile() == Some(&*profile.name)
+        || profile.select.as_ref().is_some_and(|select| select.matches(node))
+}
+
+/// One without a selector goes everywhere, so that it can be pinned during an outage.
+fn is_sent(profile: &Profile, members: &[NodeRef<'_>]) -> bool {
+    profile.select.is_none() || members.iter().any(|&node| concerns(profile, node))
+}
+
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).expect("our types have only text keys")
+}
+
+impl Fleet {
+    /// None if the domain is gone.
+    pub fn notice(&self, name: &str, controller: &Controller, now_unix_ms: u64) -> Option<Notice> {
+        let generation = *self.registry.generations.get(&*controller.domain)?;
+        let orders = self.registry.orders.iter();
+        let mut waiting: Vec<_> =
+            orders.filter(|(_, order)| order.controller == name && order.is_waiting(now_unix_ms)).collect();
+        waiting.sort_by_key(|(_, order)| order.commit);
+        let notice = Notice {
+            tag: String::new(),
+            generation,
+            approval: controller.approval.filter(|approval| approval.to == generation),
+            actions: waiting.iter().filter_map(|(id, _)| id.parse().ok()).collect(),
+        };
+        Some(Notice { tag: format!("{:.16}", digest_of(raw(&notice).get())), ..notice })
+    }
+
+    /// `held` and `descends` are left to the caller, who has the history.
+    pub fn offer(&self, domain: &Name, generation: Generation) -> Offer {
+        let mut members = self.members(domain);
+        members.sort_unstable_by_key(|node| node.id());
+        let live = self.intent.profiles.values().filter_map(|history| history.live());
+        let profiles = live.filter(|live| is_sent(&live.profile, &members)).map(|live| OfferedProfile {
+            name: live.profile.name.clone(),
+            revision: live.number,
+            created_unix_ms: live.created_unix_ms,
+            profile: raw(&live.profile),
+        });
+        Offer {
+            domain: domain.clone(),
+            generation,
+            held: None,
+            descends: false,
+            requires: Vec::new(),
+            profiles: profiles.collect(),
+            nodes: members
+                .iter()
+                .map(|node| OfferedNode { id: node.id(), node: raw(&node.to_node()) })
+                .collect(),
+        }
+    }
+
+    /// Earlier revisions count, since a controller that is behind or holds a change may still need them.
+    pub fn file_for(&self, domain: &str, digest: Digest) -> Option<&BootFile> {
+        let members = self.members(domain);
+        self.intent.revisions().find_map(|revision| {
+            let (_, file) = revision.profile.boot_files().find(|(_, file)| file.sha256 == digest)?;
+            is_sent(&revision.profile, &members).then_some(file)
+        })
+    }
+}
