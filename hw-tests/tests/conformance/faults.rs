@@ -48,7 +48,7 @@ fn fault_against(rule: u8) -> (Fault, &'static str) {
         13 => (OnTheWire(overlooks_orphans), "keeps as an orphan"),
         14 => (OnTheWire(resumes_at_the_start), "bytes=100001-"),
         15 => (OnTheWire(|request, plane| plane(&request.edit("since", |since| *since = 0.into()))), "a gap"),
-        16 => (OnTheWire(lets_any_incarnation_take_over), "that replaces none"),
+        16 => (OnTheWire(lets_any_incarnation_take_over), "replaces an unknown incarnation"),
         17 => (OnTheWire(|request, plane| turn_status(plane(&request), 409, 200)), "409 `superseded`"),
         18 => (OnTheWire(ignores_more), "the start of a snapshot"),
         19 => {
@@ -56,7 +56,7 @@ fn fault_against(rule: u8) -> (Fault, &'static str) {
         }
         20 => (OnTheWire(adopts_overrides), "overrides of every kind"),
         21 => (OnTheWire(|request, plane| turn_status(plane(&request), 410, 200)), "eight claims at once"),
-        22 => (InTheDriver(r#"[ "$1" != drop-override ] || set -- "$1" "$2" "$3" 20"#), "after the expiry"),
+        22 => (InTheDriver(r#"[ "$1" != drop-override ] || set -- "$1" "$2" "$3" 20"#), "during the expiry"),
         23 => (InTheDriver(r#"[ "$1" != confirm ] || set -- confirm --all"#), "no one has confirmed"),
         24 => (OnTheWire(refuses_1970), "a report dated 1:"),
         25 => (

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::AMPLE_SECONDS;
-use crate::expect::{eventually, expect, expect_eq, expect_json, settle};
+use crate::expect::{PATIENCE, expect, expect_eq, expect_json, settle};
 use crate::messages::{changed, done, text};
 use crate::random;
 use crate::site::Site;
@@ -66,7 +66,10 @@ pub fn p22_an_action_expires(site: &Site) -> Result<()> {
     let started = Instant::now();
     let unclaimed = site.add_action(&controller, &record, EXPIRY.as_secs())?;
     let listing = controller.notice()?;
-    eventually(|| expect_eq("the actions after the expiry", Vec::new(), controller.waiting_actions()?))?;
+    controller
+        .watch(Some(text(&listing["tag"])), PATIENCE.as_secs())?
+        .expect_ok("a watch during the expiry")?;
+    expect_eq("the actions after the expiry", Vec::new(), controller.waiting_actions()?)?;
     // A plane may count in whole seconds.
     let (least, lasted) = (EXPIRY - Duration::from_secs(1), started.elapsed());
     expect(
@@ -75,9 +78,6 @@ pub fn p22_an_action_expires(site: &Site) -> Result<()> {
         format!("{EXPIRY:?}"),
         format!("{lasted:.1?}"),
     )?;
-    controller
-        .watch(Some(text(&listing["tag"])), 1)?
-        .expect_ok("a watch with the tag from before the expiry")?;
     controller.claim(&unclaimed)?.expect_status("a late claim", &[410])?;
 
     // The controller starts anew, with the override still there and no word of the claimed action.
