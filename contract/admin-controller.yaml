@@ -531,7 +531,7 @@ components:
           $ref: "#/components/schemas/Digest"
         size:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
     Bmc:
       type: object
@@ -560,7 +560,7 @@ components:
           $ref: "#/components/schemas/Digest"
         size:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 1
         link:
           type: boolean
@@ -638,11 +638,11 @@ components:
           $ref: "#/components/schemas/Digest"
         size:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         fetched:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         is_needed:
           type: boolean
@@ -1055,7 +1055,7 @@ components:
           description: "`bound`, or why the address is set aside: `declined` or `in-use`."
         seconds_left:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
     LocalBoot:
       type: string
@@ -1110,7 +1110,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         reason:
           type: string
@@ -1138,7 +1138,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         nodes:
           type: array
@@ -1421,7 +1421,6 @@ components:
           type:
           - integer
           - "null"
-          format: u-int16
           description: "Only for a drop on the plane: how long controllers have to claim it. The default is 30."
           default: null
           maximum: 3600
@@ -1471,7 +1470,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         is_unknown:
           type: boolean
@@ -1543,7 +1542,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int32
+          maximum: 4294967295
           description: None if the profile was removed.
           minimum: 0
     ProfilePatch:
@@ -1603,7 +1602,7 @@ components:
           $ref: "#/components/schemas/Name"
         revision:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         nodes:
           type: integer
@@ -1655,11 +1654,11 @@ components:
       properties:
         number:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         created_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         profile:
           $ref: "#/components/schemas/Profile"
@@ -1706,7 +1705,7 @@ components:
             type: string
           uptime_seconds:
             type: integer
-            format: u-int64
+            maximum: 18446744073709551615
             minimum: 0
           quiet_nodes:
             type:
@@ -1758,7 +1757,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int64
+          maximum: 18446744073709551615
           description: None if there was none since the start.
           minimum: 0
         accepted:
@@ -1816,16 +1815,16 @@ components:
       properties:
         unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           description: The latest time that it happened.
           minimum: 0
         first_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         count:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         protocol:
           type: string

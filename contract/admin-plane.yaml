@@ -616,7 +616,7 @@ paths:
         required: false
         schema:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
       - name: before
         in: query
@@ -624,8 +624,7 @@ paths:
         required: false
         schema:
           type: integer
-          format: u-int64
-          maximum: 9007199254740991
+          maximum: 18446744073709551615
           minimum: 0
       responses:
         "200":
@@ -656,7 +655,7 @@ paths:
         "200":
           description: It can
           content:
-            text/plain:
+            application/json:
               schema:
                 type: boolean
         4XX:
@@ -715,7 +714,7 @@ components:
           type: boolean
         created_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
     Artifact:
       type: object
@@ -727,7 +726,7 @@ components:
           $ref: "#/components/schemas/Digest"
         size:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
     AuditEntry:
       type: object
@@ -740,12 +739,12 @@ components:
       properties:
         number:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           description: Also the number of the generations that it made.
           minimum: 0
         unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         who:
           type: string
@@ -779,7 +778,7 @@ components:
           $ref: "#/components/schemas/Digest"
         size:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 1
         link:
           type: boolean
@@ -846,7 +845,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         clock_ahead_seconds:
           type: integer
@@ -1371,7 +1370,6 @@ components:
           $ref: "#/components/schemas/Role"
         days:
           type: integer
-          format: u-int16
           maximum: 3650
           minimum: 1
       additionalProperties: false
@@ -1389,7 +1387,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         reason:
           type: string
@@ -1417,7 +1415,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         nodes:
           type: array
@@ -1700,7 +1698,6 @@ components:
           type:
           - integer
           - "null"
-          format: u-int16
           description: "Only for a drop on the plane: how long controllers have to claim it. The default is 30."
           default: null
           maximum: 3600
@@ -1750,7 +1747,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         is_unknown:
           type: boolean
@@ -1819,7 +1816,7 @@ components:
           type:
           - integer
           - "null"
-          format: u-int32
+          maximum: 4294967295
           description: None if the profile was removed.
           minimum: 0
     ProfilePatch:
@@ -1879,7 +1876,7 @@ components:
           $ref: "#/components/schemas/Name"
         revision:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         nodes:
           type: integer
@@ -1931,11 +1928,11 @@ components:
       properties:
         number:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         created_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         profile:
           $ref: "#/components/schemas/Profile"
@@ -2034,16 +2031,16 @@ components:
       properties:
         unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           description: The latest time that it happened.
           minimum: 0
         first_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         count:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         protocol:
           type: string

@@ -65,7 +65,7 @@ paths:
         required: false
         schema:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
       responses:
         "200":
@@ -404,7 +404,7 @@ components:
           $ref: "#/components/schemas/Digest"
         size:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 1
         link:
           type: boolean
@@ -876,12 +876,11 @@ components:
           description: The same as in `profile`.
         revision:
           type: integer
-          format: u-int32
           maximum: 1000000000
           minimum: 1
         created_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           description: For people.
           minimum: 0
         profile:
@@ -928,7 +927,7 @@ components:
           - type: "null"
         cursor:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           description: The plane has stored every change of that incarnation up to this number.
           minimum: 0
     Report:
@@ -948,7 +947,6 @@ components:
           - type: "null"
         since:
           type: integer
-          format: u-int64
           description: >-
             The report has every observation whose last change has a number above `since`
             and up to `through`.
@@ -956,7 +954,6 @@ components:
           minimum: 0
         through:
           type: integer
-          format: u-int64
           maximum: 9007199254740991
           minimum: 0
         more:
@@ -965,7 +962,7 @@ components:
           default: false
         sent_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           description: The controller's date, which may be wrong.
           minimum: 0
         observations:
@@ -1052,16 +1049,16 @@ components:
       properties:
         unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           description: The latest time that it happened.
           minimum: 0
         first_unix_ms:
           type: integer
-          format: u-int64
+          maximum: 18446744073709551615
           minimum: 0
         count:
           type: integer
-          format: u-int32
+          maximum: 4294967295
           minimum: 0
         protocol:
           type: string

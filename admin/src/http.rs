@@ -5,8 +5,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::connect_info::Connected;
 use axum::extract::{ConnectInfo, Request};
 use axum::http::StatusCode;
@@ -16,6 +19,7 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::IncomingStream;
 use axum::{Json, Router};
 use http_body_util::BodyExt;
+use hyper::body::{Frame, SizeHint};
 use nix::unistd::{Uid, User};
 use rackboot_contract::api::Failure;
 use serde::Serialize;
@@ -24,6 +28,7 @@ use tokio::runtime::Handle;
 
 use crate::{Actor, Error};
 
+const LINGER: Duration = Duration::from_secs(5);
 const JSON: &str = "application/json";
 
 /// Runs `work` off the runtime's thread.
@@ -68,8 +73,44 @@ impl Read for BodyReader {
     }
 }
 
+/// What every router needs, outermost.
+pub fn with_manners(routes: Router) -> Router {
+    let linger = async |request: Request| request.map(|body| Body::new(Lingering(body)));
+    routes.layer(map_request(linger)).layer(map_response(as_failure))
+}
+
+/// A request's body that is read on for a while if it is refused unread. Closing at once would reset the connection,
+/// and a client that is still sending would never see why.
+struct Lingering(Body);
+
+impl HttpBody for Lingering {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        Pin::new(&mut self.0).poll_frame(context)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
+impl Drop for Lingering {
+    fn drop(&mut self) {
+        if let (false, Ok(runtime)) = (self.0.is_end_stream(), Handle::try_current()) {
+            let mut body = std::mem::take(&mut self.0);
+            let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
+            runtime.spawn(async { tokio::time::timeout(LINGER, drain).await });
+        }
+    }
+}
+
 /// Gives axum's own refusals, which are plain text, the form of all others.
-pub async fn as_failure(response: Response) -> Response {
+async fn as_failure(response: Response) -> Response {
     let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == JSON);
     if is_json || !response.status().is_client_error() {
         return response;
@@ -119,7 +160,7 @@ pub fn serve_socket(path: &Path, routes: Router) -> io::Result<()> {
         request.extensions_mut().insert(actor);
         request
     };
-    let routes = routes.layer(map_request(name_actor)).layer(map_response(as_failure));
+    let routes = with_manners(routes.layer(map_request(name_actor)));
     tokio::spawn(
         axum::serve(bind(path)?, routes.into_make_service_with_connect_info::<Actor>()).into_future(),
     );

@@ -34,11 +34,26 @@ pub fn finish(mut api: OpenApi, title: &str, about: &str, bearer: Option<&str>) 
     api
 }
 
+/// utoipa gives unsigned integers formats that no tool knows. This puts the greatest value in their place.
+fn with_maxima(yaml: &str) -> String {
+    let lines: Vec<&str> = yaml.lines().collect();
+    let mended = lines.iter().enumerate().filter_map(|(position, line)| {
+        let Some((indent, bits)) = line.split_once("format: u-int") else { return Some(format!("{line}\n")) };
+        let mut siblings = lines[position..].iter().map_while(|line| line.strip_prefix(indent));
+        let greatest = u64::MAX >> (64 - bits.parse::<u32>().ok()?);
+        (!siblings.any(|line| line.starts_with("maximum:"))).then(|| format!("{indent}maximum: {greatest}\n"))
+    });
+    mended.collect()
+}
+
 /// Fails if `contract/NAME` is not `yaml`, unless `RACKBOOT_WRITE_OPENAPI` is set: then it writes the file.
 #[track_caller]
 pub fn assert_published(name: &str, yaml: &str) {
     let path = format!("{}/../contract/{name}", env!("CARGO_MANIFEST_DIR"));
-    let text = format!("# Generated from the code: RACKBOOT_WRITE_OPENAPI=1 cargo test published\n{yaml}");
+    let text = format!(
+        "# Generated from the code: RACKBOOT_WRITE_OPENAPI=1 cargo test published\n{}",
+        with_maxima(yaml)
+    );
     if std::env::var_os("RACKBOOT_WRITE_OPENAPI").is_some() {
         std::fs::write(&path, &text).expect("the document is written");
     }

@@ -56,7 +56,7 @@ impl Controller {
     }
 
     fn report(&self) -> Report {
-        self.ledger.oldest(3, 0).into_report(|_| None)
+        self.ledger.oldest(3, 0).next_report(|_| None)
     }
 
     /// Says whether the plane has all.

@@ -101,7 +101,8 @@ fn an_interface_may_come_late_go_down_change_its_address_and_be_replaced() {
 #[test]
 fn other_interfaces_are_left_to_other_servers() {
     let mut rack = Rack::prepare(NETWORK);
-    rack.server.cable("wan0", &Host::new(), "eth0");
+    let uplink = Host::new();
+    rack.server.cable("wan0", &uplink, "eth0");
     rack.server.add_address("wan0", "203.0.113.1/24");
     let _others = rack.server.enter(|| {
         let dhcp = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).unwrap();

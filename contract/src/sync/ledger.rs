@@ -3,6 +3,7 @@
 //! It holds one entry for each key however often that changes, and lives only in memory. Whenever the plane may
 //! have lost something, a new ledger starts over under a new incarnation.
 
+use std::collections::VecDeque;
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashMap};
@@ -38,7 +39,7 @@ pub struct Ledger {
 pub struct Batch {
     report: Report,
     last_change: u64,
-    changes: Vec<(u64, ObservationKey, Pending)>,
+    changes: VecDeque<(u64, ObservationKey, Pending)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -143,10 +144,11 @@ impl Batch {
             .filter_map(|(_, key, _)| if let ObservationKey::Timeline(id) = key { Some(*id) } else { None })
     }
 
-    /// `read` gives the observation of a touched key, or nothing if there is none to report.
-    pub fn into_report(self, mut read: impl FnMut(&ObservationKey) -> Option<Observation>) -> Report {
-        let (mut report, mut length) = (self.report, 0);
-        for (change, key, value) in self.changes {
+    /// The next of its reports, each of which follows on the last. `read` gives the observation of a touched key, or
+    /// nothing if there is none to report.
+    pub fn next_report(&mut self, mut read: impl FnMut(&ObservationKey) -> Option<Observation>) -> Report {
+        let (mut report, mut length) = (self.report.clone(), 0);
+        while let Some((change, key, value)) = self.changes.pop_front_if(|_| length <= REPORT_LEN) {
             let observation = match value {
                 Pending::Value(value) => Some(Observation { key: key.to_string(), value: Some(value) }),
                 Pending::Tombstone => Some(Observation { key: key.to_string(), value: None }),
@@ -157,10 +159,12 @@ impl Batch {
             length += observation.as_ref().map_or(0, Observation::value_len);
             report.observations.extend(observation);
             report.through = change;
-            if length > REPORT_LEN {
-                break;
-            }
         }
+        (self.report.since, self.report.through) = (report.through, report.through);
         Report { more: report.through < self.last_change, ..report }
+    }
+
+    pub fn is_sent(&self) -> bool {
+        self.changes.is_empty()
     }
 }

@@ -45,7 +45,8 @@ pub struct Observation {
     pub key: String,
     /// By the key: a `Standing`; an array of `TimelineEntry`, oldest first; an `Override`; an `Outcome`.
     /// Null deletes the observation.
-    #[schema(value_type = Value)]
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(value_type = Value, required)]
     pub value: Option<Box<RawValue>>,
 }
 

@@ -97,7 +97,7 @@ pub fn audit(client: &Client, last: usize, format: Format, out: &mut String) -> 
     let mut entries: Vec<AuditEntry> = Vec::new();
     while entries.len() < last && entries.first().is_none_or(|oldest| oldest.number > 1) {
         let wanted = (last - entries.len()).min(10_000).to_string();
-        let before = entries.first().map_or(u64::MAX >> 11, |oldest| oldest.number).to_string();
+        let before = entries.first().map_or(u64::MAX, |oldest| oldest.number).to_string();
         let page: Vec<AuditEntry> = client.get("audit", &[("last", &wanted), ("before", &before)])?;
         if page.is_empty() {
             break;

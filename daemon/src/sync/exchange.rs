@@ -4,10 +4,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::time::ClockId;
+use parking_lot::Mutex;
 use rackboot_admin::Error;
-use rackboot_contract::sync::{Approval, Generation, Notice, Progress};
+use rackboot_contract::sync::{Approval, Generation, Notice, Progress, Report};
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 
 use super::plane::{Plane, Reason, Trouble};
 use super::{Follower, View, reporting};
@@ -24,6 +26,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const FAILOVER_LIFE: Duration = Duration::from_secs(300);
 /// So many answers in a row may bring nothing before the plane is taken to be confused.
 const MAX_IDLE_ANSWERS: u32 = 4;
+
+/// After reporting it rests for this many times the processor time that took, so a boot storm keeps the processor.
+const REST_FACTOR: u32 = 30;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 type Waiters = Vec<oneshot::Sender<Result<(), Trouble>>>;
 
@@ -54,6 +60,7 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 plane: Plane::at(&link, position),
                 position,
                 passed_over,
+                rested_at: Mutex::new(began),
             };
             let Err(trouble) = session.converse(&mut waiters).await else {
                 troubles.clear();
@@ -92,6 +99,7 @@ struct Session<'a> {
     plane: Plane,
     position: usize,
     passed_over: Vec<String>,
+    rested_at: Mutex<Instant>,
 }
 
 impl Session<'_> {
@@ -126,7 +134,7 @@ impl Session<'_> {
                             }
                         }
                         news = &mut watch => break news?,
-                        () = sync.report_due.notified() => drop(self.report(false).await?),
+                        () = self.report_is_due() => drop(self.report(false).await?),
                     }
                 }
             });
@@ -230,35 +238,54 @@ impl Session<'_> {
         }
     }
 
-    /// Sends one report, if there is anything to say. Says whether more is waiting.
+    /// Reports the oldest changes, if there are any. Says whether more are waiting.
     async fn report(&self, even_if_empty: bool) -> Result<bool, Trouble> {
-        let sync = &self.shared.sync;
+        let (sync, began) = (&self.shared.sync, thread_time());
         for attempt in 0..MAX_IDLE_ANSWERS {
             let is_allowed = self.view().is_some() && !sync.contact.lock().is_superseded;
-            let report =
-                is_allowed.then(|| reporting::next_report(self.shared, even_if_empty || attempt > 0));
-            let Some(report) = report.flatten() else { return Ok(false) };
-            let receipt = match self.plane.report(&report).await {
-                Err(trouble) if trouble.reason == Reason::Superseded => {
-                    tracing::warn!("{}", trouble.message.escape_debug());
-                    let mut contact = sync.contact.lock();
-                    (contact.is_superseded, contact.trouble) = (true, Some(trouble));
-                    return Ok(false);
-                }
-                receipt => receipt?,
-            };
-            let progress = sync.ledger.lock().as_mut().map(|ledger| ledger.acknowledge(&report, receipt));
-            match progress {
-                Some(Progress::Again) => {}
-                Some(Progress::StartOver) => reporting::start_over(self.shared),
-                Some(Progress::Stored) | None => {
-                    if report.more {
-                        sync.report_due.notify_one();
+            let gathered = is_allowed.then(|| reporting::gather(self.shared, even_if_empty || attempt > 0));
+            let Some(mut gathered) = gathered.flatten() else { return Ok(false) };
+            loop {
+                let report = gathered.next_report();
+                match self.send(&report).await? {
+                    None => return Ok(false),
+                    Some(Progress::Stored) if gathered.is_sent() => {
+                        *self.rested_at.lock() =
+                            Instant::now() + LONGEST_REST.min((thread_time() - began) * REST_FACTOR);
+                        report.more.then(|| sync.report_due.notify_one());
+                        return Ok(report.more);
                     }
-                    return Ok(report.more);
+                    Some(Progress::Stored) => {}
+                    Some(Progress::Again) => break,
+                    Some(Progress::StartOver) => break reporting::start_over(self.shared),
                 }
             }
         }
         Err(self.plane.garbled("its receipts do not fit the reports"))
     }
+
+    /// None if reporting has ended.
+    async fn send(&self, report: &Report) -> Result<Option<Progress>, Trouble> {
+        let sync = &self.shared.sync;
+        match self.plane.report(report).await {
+            Ok(receipt) => Ok(sync.ledger.lock().as_mut().map(|ledger| ledger.acknowledge(report, receipt))),
+            Err(trouble) if trouble.reason == Reason::Superseded => {
+                tracing::warn!("{}", trouble.message.escape_debug());
+                let mut contact = sync.contact.lock();
+                (contact.is_superseded, contact.trouble) = (true, Some(trouble));
+                Ok(None)
+            }
+            Err(trouble) => Err(trouble),
+        }
+    }
+
+    async fn report_is_due(&self) {
+        let rested_at = *self.rested_at.lock();
+        sleep_until(rested_at.into()).await;
+        self.shared.sync.report_due.notified().await;
+    }
+}
+
+fn thread_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
 }

@@ -1,14 +1,14 @@
 //! Gathering the observations that go to the plane.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hashbrown::{HashMap, HashSet};
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::unix_ms;
 use rackboot_contract::api::TimelineEntry;
 use rackboot_contract::model::NodeId;
-use rackboot_contract::sync::{Ledger, Observation, ObservationKey, Report};
+use rackboot_contract::sync::{Batch, Ledger, Observation, ObservationKey, Report};
 use rackboot_netboot::event::{Event, Subject};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -19,7 +19,8 @@ use crate::serve::Shared;
 
 /// How soon the plane hears of a change that nothing announces, such as a condition.
 const LOOK_INTERVAL: Duration = Duration::from_secs(10);
-const CHANGES_PER_REPORT: usize = 128;
+/// Reading timelines takes a pass over the whole log, so many share it.
+const CHANGES_AT_ONCE: usize = 1024;
 const EVENTS_PER_NODE: usize = 64;
 
 pub(super) fn raw(value: &impl Serialize) -> Box<RawValue> {
@@ -96,31 +97,52 @@ fn touch(sync: &Sync, subjects: impl Iterator<Item = Subject>) {
     }
 }
 
-pub(super) fn next_report(shared: &Shared, even_if_empty: bool) -> Option<Report> {
+/// The oldest changes, with the timelines that they need.
+pub(super) struct Gathered {
+    batch: Batch,
+    /// By local id, each with the plane's id.
+    timelines: HashMap<NodeId, (NodeId, Vec<(Subject, Entry)>)>,
+}
+
+pub(super) fn gather(shared: &Shared, even_if_empty: bool) -> Option<Gathered> {
     let view = shared.sync.view()?;
     let batch = {
         let ledger = shared.sync.ledger.lock();
         ledger
             .as_ref()
             .filter(|ledger| even_if_empty || ledger.unreported() > 0)?
-            .oldest(CHANGES_PER_REPORT, unix_ms())
+            .oldest(CHANGES_AT_ONCE, unix_ms())
     };
-    let intent = shared.tables.load().intent.clone();
-    let touched: hashbrown::HashSet<NodeId> = batch.timelines().collect();
-    let nodes: Vec<_> = intent.inventory.nodes().filter(|node| touched.contains(&node.id())).collect();
-    let timelines =
-        shared.history.timelines(&nodes.iter().map(|&node| history::subjects_of(node)).collect::<Vec<_>>());
-    let mut timelines: HashMap<NodeId, _> = nodes.iter().map(|node| node.id()).zip(timelines).collect();
-    Some(batch.into_report(|key| {
-        let ObservationKey::Timeline(id) = key else { return None };
-        let (upstream_id, timeline) =
-            (view.other_ids.get(id).copied().unwrap_or(Some(*id))?, timelines.remove(id)?);
-        let newest = &timeline[timeline.len().saturating_sub(EVENTS_PER_NODE)..];
-        let entries: Vec<TimelineEntry> =
-            newest.iter().map(|(subject, entry)| entry.view(*subject)).collect();
-        Some(Observation {
-            key: ObservationKey::Timeline(upstream_id).to_string(),
-            value: Some(raw(&entries)),
+    let (intent, touched) =
+        (shared.tables.load().intent.clone(), batch.timelines().collect::<HashSet<NodeId>>());
+    let nodes = intent.inventory.nodes().filter(|node| touched.contains(&node.id())).filter_map(|node| {
+        let upstream_id = view.other_ids.get(&node.id()).copied().unwrap_or(Some(node.id()))?;
+        Some(((node.id(), upstream_id), history::subjects_of(node)))
+    });
+    let (ids, machines): (Vec<_>, Vec<_>) = nodes.unzip();
+    let timelines = ids.into_iter().zip(shared.history.timelines(&machines));
+    Some(Gathered {
+        batch,
+        timelines: timelines.map(|((id, upstream_id), entries)| (id, (upstream_id, entries))).collect(),
+    })
+}
+
+impl Gathered {
+    pub fn is_sent(&self) -> bool {
+        self.batch.is_sent()
+    }
+
+    pub fn next_report(&mut self) -> Report {
+        self.batch.next_report(|key| {
+            let ObservationKey::Timeline(id) = key else { return None };
+            let (upstream_id, timeline) = self.timelines.remove(id)?;
+            let newest = &timeline[timeline.len().saturating_sub(EVENTS_PER_NODE)..];
+            let entries: Vec<TimelineEntry> =
+                newest.iter().map(|(subject, entry)| entry.view(*subject)).collect();
+            Some(Observation {
+                key: ObservationKey::Timeline(upstream_id).to_string(),
+                value: Some(raw(&entries)),
+            })
         })
-    }))
+    }
 }

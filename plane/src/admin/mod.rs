@@ -58,7 +58,7 @@ pub fn open_router() -> OpenApiRouter<Arc<Plane>> {
 }
 
 /// Ask whether this replica can serve. If not, the status is 503.
-#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, description = "It can", body = bool)))]
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, description = "It can", body = bool, content_type = "application/json")))]
 async fn readiness(State(plane): Server) -> Result<Json<bool>, Error> {
     plane.check_ready().map(|()| Json(true))
 }
@@ -75,7 +75,6 @@ struct Page {
     /// How many; 100 by default, and at most 10,000.
     last: Option<u32>,
     /// Only changes with a lower number.
-    #[param(maximum = 9_007_199_254_740_991u64)]
     before: Option<u64>,
 }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::middleware::{map_request_with_state, map_response};
+use axum::middleware::map_request_with_state;
 use clap::Args;
 use rackboot_admin::http::{self, blocking};
 use rackboot_admin::{Error, process};
@@ -100,9 +100,8 @@ pub async fn run(Options { storage, listen, urls, tls_cert, tls_key }: Options) 
     let remote = Router::from(sync::router().merge(admin::open_router()))
         .with_state(plane.clone())
         .merge(admin.clone().route_layer(map_request_with_state(plane.clone(), admin::authorise)))
-        .layer(map_request_with_state(plane.clone(), if_ready))
-        .layer(map_response(http::as_failure));
-    tokio::spawn(listener::serve(listener, certificates.clone(), remote));
+        .layer(map_request_with_state(plane.clone(), if_ready));
+    tokio::spawn(listener::serve(listener, certificates.clone(), http::with_manners(remote)));
     chores::start(&plane);
     http::serve_socket(
         &socket_path,
