@@ -568,6 +568,25 @@ components:
             Controllers fetch it from `source`, an http, https or s3 URL, and the plane
             keeps no copy.
       additionalProperties: false
+    Boots:
+      type: object
+      required:
+      - nodes
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the nodes' own disks.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          minimum: 0
     Condition:
       type: object
       required:
@@ -1641,6 +1660,12 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Obstacle"
+          default: []
+        boots:
+          type: array
+          items:
+            $ref: "#/components/schemas/Boots"
+          description: What every node that is served boots next.
           default: []
     Revision:
       type: object

@@ -303,6 +303,12 @@ paths:
         required: true
         schema:
           $ref: "#/components/schemas/Name"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/DomainApproval"
+        required: true
       responses:
         "200":
           description: What was approved
@@ -786,6 +792,25 @@ components:
             Controllers fetch it from `source`, an http, https or s3 URL, and the plane
             keeps no copy.
       additionalProperties: false
+    Boots:
+      type: object
+      required:
+      - nodes
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the nodes' own disks.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          minimum: 0
     Condition:
       type: object
       required:
@@ -873,6 +898,19 @@ components:
           $ref: "#/components/schemas/Name"
         select:
           $ref: "#/components/schemas/Selector"
+      additionalProperties: false
+    DomainApproval:
+      type: object
+      properties:
+        generation:
+          type:
+          - integer
+          - "null"
+          maximum: 18446744073709551615
+          description: >-
+            The number of the domain's present generation. With it, controllers need not
+            have reported a hold yet.
+          minimum: 0
       additionalProperties: false
     DomainChange:
       type: object
@@ -1916,6 +1954,12 @@ components:
           items:
             $ref: "#/components/schemas/Obstacle"
           default: []
+        boots:
+          type: array
+          items:
+            $ref: "#/components/schemas/Boots"
+          description: What every node that is served boots next.
+          default: []
     Revision:
       type: object
       description: >-
@@ -1987,6 +2031,7 @@ components:
         readiness:
           $ref: "#/components/schemas/Readiness"
           default:
+            boots: []
             nodes: 0
             nodes_bootable: 0
             nodes_on_own_disk: 0

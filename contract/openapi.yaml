@@ -412,6 +412,25 @@ components:
             Controllers fetch it from `source`, an http, https or s3 URL, and the plane
             keeps no copy.
       additionalProperties: false
+    Boots:
+      type: object
+      required:
+      - nodes
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the nodes' own disks.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          minimum: 0
     Claimed:
       allOf:
       - $ref: "#/components/schemas/Action"
@@ -743,7 +762,9 @@ components:
       properties:
         key:
           type: string
-          description: "`status`, `timeline/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`."
+          description: |-
+            `status`, `timeline/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
+            An override of state `removed` has `/removed` at the end, since another object may have taken its name.
         value:
           description: |-
             By the key: a `Standing`; an array of `TimelineEntry`, oldest first; an `Override`; an `Outcome`.
@@ -914,6 +935,12 @@ components:
           items:
             $ref: "#/components/schemas/Obstacle"
           default: []
+        boots:
+          type: array
+          items:
+            $ref: "#/components/schemas/Boots"
+          description: What every node that is served boots next.
+          default: []
     Receipt:
       type: object
       required:
@@ -1020,6 +1047,7 @@ components:
         readiness:
           $ref: "#/components/schemas/Readiness"
           default:
+            boots: []
             nodes: 0
             nodes_bootable: 0
             nodes_on_own_disk: 0

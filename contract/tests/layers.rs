@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use rackboot_contract::addressing::{Addressing, Subnet};
 use rackboot_contract::edit::{self, Context, Edit};
-use rackboot_contract::intent::Intent;
+use rackboot_contract::intent::{Cause, Intent};
 use rackboot_contract::layers::{self, Baseline, Loss, Losses, Merged};
 use rackboot_contract::model::{NodeId, Revision};
+use rackboot_contract::selector::fold;
 use rackboot_contract::sync::{Dropped, HoldReason, Kind, Offer, Override};
 use serde_json::{Value, json};
 
@@ -90,21 +91,23 @@ impl Site {
         .unwrap()
     }
 
-    fn serve(&mut self, next: Intent) {
-        let interims = next.interims_after(&self.served, |revision| self.is_local(revision));
+    fn serve(&mut self, next: Intent, cause: Cause) {
+        let interims = next.interims_after(&self.served, cause, |revision| self.is_local(revision));
         (self.served, self.steps) = (next.with_interims(interims), self.steps + 1);
     }
 
     /// Returns what is set aside.
     fn sync(&mut self) -> Vec<String> {
         let Merged { plan, baseline, set_aside, .. } = self.merged();
-        self.serve(plan.next);
+        self.serve(plan.next, Cause::Upstream);
         self.baseline = baseline;
         set_aside.iter().map(|one| format!("{}: {}", one.name, one.reason)).collect()
     }
 
     fn try_edit(&mut self, edit: Edit) -> bool {
-        edit::plan(&self.served, edit, self.context()).map(|plan| self.serve(plan.next)).is_ok()
+        edit::plan(&self.served, edit, self.context())
+            .map(|plan| self.serve(plan.next, Cause::LocalEdit))
+            .is_ok()
     }
 
     #[track_caller]
@@ -337,15 +340,17 @@ fn a_loss_is_a_node_left_without_an_address_or_a_profile() {
     site.upstream(2)["interfaces"][0]["ip"] = Value::Null;
     site.upstream(3)["profile"] = json!("local-disk");
     site.upstream(4)["interfaces"][0]["ip"] = json!("192.0.2.44");
-    let Loss { mut nodes, of } = site.merged().loss;
-    nodes.sort();
-    assert_eq!((json!(nodes), of), (json!(["n1", "n2", "n3", "n5"]), 6));
+    let Loss { nodes, of, is_total } = site.merged().loss;
+    assert_eq!((fold(nodes.iter().map(|(_, name)| &**name)), of, is_total), ("n[1-3,5]".into(), 6, false));
 }
 
 #[test]
 fn the_guard_holds_all_or_over_a_tenth_and_five_within_a_day() {
     let offer = Site::with(1).offer();
-    let loss = |count: usize, of| Loss { nodes: vec!["n".parse().unwrap(); count], of };
+    let loss = |count: usize, of| {
+        let nodes = (0..count).map(|number| (NodeId((of - number) as u64), "n".parse().unwrap()));
+        Loss { nodes: nodes.collect(), of, is_total: count == of }
+    };
     let holds = |losses: &Losses, count, of, now| {
         losses.reason_to_hold(&offer, &loss(count, of), now).map(|hold| hold.reason)
     };
@@ -362,6 +367,82 @@ fn the_guard_holds_all_or_over_a_tenth_and_five_within_a_day() {
     losses.add(&loss(9, 100), 1000);
     assert_eq!([holds(&losses, 1, 91, 2000), holds(&losses, 2, 91, 87_400)], [None, None]);
     assert_eq!(holds(&losses, 2, 91, 87_399), Some(HoldReason::MassRemoval));
+    assert_eq!(holds(&losses, 10, 100, 2000), None, "the same nodes count once");
+}
+
+#[test]
+fn a_profile_that_is_no_longer_sent_stays_for_those_who_need_it_and_competes_for_no_other() {
+    let mut site = Site::with(3);
+    site.edit(json!({"apply": {"nodes": [node(9)]}}));
+    site.set("n2", json!({"profile": "linux"}));
+    site.profiles.clear();
+    site.put_profile(json!({"name": "next", "kernel": file(2), "select": "role=new"}));
+    (1..=3).for_each(|id| site.upstream(id)["labels"] = json!({"role": "new"}));
+    site.upstream(1)["interfaces"][0]["ip"] = json!("10.9.9.9");
+    assert_eq!(site.sync().len(), 1);
+    assert_eq!(
+        ["n1", "n2", "n3", "n9"].map(|name| site.boots(name)),
+        ["linux/2", "linux/2", "next/1", "linux/2"]
+    );
+    assert!(site.merged().plan.changes.is_empty());
+
+    site.put_profile(json!({"name": "linux", "kernel": file(1), "select": "all", "priority": 1}));
+    site.sync();
+    assert_eq!(
+        (site.boots("n3"), site.overrides()),
+        ("linux/3".into(), vec!["n2 changed profile".into(), "n9 added".into()])
+    );
+}
+
+#[test]
+fn a_removed_profile_can_be_fetched_until_its_time_is_up() {
+    let mut site = Site::with(1);
+    site.profiles.clear();
+    site.put_profile(json!({"name": "next", "kernel": file(2), "select": "all"}));
+    site.sync();
+    site.set("n1", json!({"labels": {"a": "b"}}));
+    let kept =
+        |site: &Site| site.served.revisions().map(|one| one.profile.name.to_string()).collect::<Vec<_>>();
+    assert_eq!((site.boots("n1"), kept(&site)), ("next/1".into(), vec!["next".into(), "linux".into()]));
+    site.serve(Intent::new(site.served.inventory.clone(), site.served.profiles.clone()), Cause::Expiry);
+    assert_eq!(kept(&site), ["next"]);
+}
+
+#[test]
+fn while_files_are_missing_no_change_breaks_the_last_revision_and_a_local_pin_takes_an_earlier_one() {
+    let mut site = Site::with(2);
+    (1..=2).for_each(|id| site.upstream(id)["vars"] = json!({"root": "a"}));
+    site.put_profile(
+        json!({"name": "linux", "kernel": file(1), "select": "all", "cmdline": "root={{ vars.root }}"}),
+    );
+    site.put_profile(json!({"name": "rescue", "kernel": file(2)}));
+    site.sync();
+    site.missing = vec![8, 9];
+    site.put_profile(json!({"name": "linux", "kernel": file(8), "select": "all"}));
+    site.put_profile(json!({"name": "rescue", "kernel": file(9)}));
+    site.upstream(1)["vars"] = json!({});
+    assert_eq!(site.sync(), ["n1: its change waits for the files of profile linux"]);
+    site.set("n2", json!({"profile": "rescue"}));
+    site.sync();
+    assert_eq!([site.boots("n1"), site.boots("n2")], ["linux/2", "rescue/1"]);
+    site.missing.clear();
+    assert_eq!(
+        (site.sync().len(), site.boots("n1"), site.boots("n2")),
+        (0, "linux/3".into(), "rescue/2".into())
+    );
+}
+
+#[test]
+fn no_override_is_laid_over_an_interface_that_is_gone_and_a_local_profile_is_not_mixed_with_upstreams() {
+    let mut site = Site::with(1);
+    site.upstream(1)["interfaces"][0]["name"] = json!("eth0");
+    site.sync();
+    site.set("n1", json!({"mac": "02:00:00:00:09:09"}));
+    site.edit(json!({"set_profile": {"name": "rescue", "patch": {"kernel": file(5)}}}));
+    site.upstream(1)["interfaces"][0]["name"] = json!("eno1");
+    site.put_profile(json!({"name": "rescue", "kernel": file(2), "initrds": [file(3)]}));
+    assert!(site.sync()[0].contains("no longer has the interface eth0"));
+    assert_eq!(site.overrides(), ["rescue changed initrds kernel", "n1 changed interfaces.eth0.mac"]);
 }
 
 /// One edit at either end, or a merge.

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rackboot_contract::api::Artifact;
-use rackboot_contract::intent::Intent;
 use rackboot_contract::model::{BootFile, Digest, Revision};
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
@@ -228,10 +227,9 @@ impl Artifacts {
         fs::remove_file(self.path_of(digest))
     }
 
-    /// Removes the files that `intent` does not name: at once if they are `retired` or incomplete, and otherwise
+    /// Removes the files that are not `named`: at once if they are `retired` or incomplete, and otherwise
     /// after a while. Hold the intent store meanwhile.
-    pub fn clean_up(&self, intent: &Intent, retired: &[Digest], now: Instant) {
-        let named: HashSet<Digest> = intent.boot_files().map(|file| file.sha256).collect();
+    pub fn clean_up(&self, named: &HashSet<Digest>, retired: &[Digest], now: Instant) {
         for digest in self.list_after(PARTIAL_PREFIX).into_iter().flatten().filter(|one| !named.contains(one))
         {
             let _ = fs::remove_file(self.partial_path(digest));
@@ -263,7 +261,7 @@ mod tests {
         let artifacts = Artifacts::open(folder.path().into()).unwrap();
         let upload = artifacts.add(0, &b"unclaimed"[..]).unwrap().sha256;
         for (hours, kept) in [(0, [true, true]), (2, [true, false]), (31 * 24, [false, false])] {
-            artifacts.clean_up(&Intent::default(), &[], Instant::now() + Duration::from_secs(hours * 3600));
+            artifacts.clean_up(&HashSet::new(), &[], Instant::now() + Duration::from_secs(hours * 3600));
             assert_eq!(
                 [orphan, upload].map(|digest| artifacts.verify(digest).is_ok()),
                 kept,

@@ -64,6 +64,13 @@ pub enum ControllerState {
 
 crate::text_as_in_serde!(ControllerState);
 
+impl ControllerState {
+    /// Whether its last report still describes it.
+    pub fn is_heard(self) -> bool {
+        matches!(self, Self::Current | Self::Behind | Self::Held)
+    }
+}
+
 /// Where a node is in the fleet.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Placement {
@@ -111,6 +118,13 @@ pub struct AdminTokenView {
 pub struct Confirmation {
     /// None for all that wait.
     pub controllers: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DomainApproval {
+    /// The number of the domain's present generation. With it, controllers need not have reported a hold yet.
+    pub generation: Option<u64>,
 }
 
 /// One change of the plane's state.

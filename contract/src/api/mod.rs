@@ -138,6 +138,17 @@ pub struct Readiness {
     /// Nodes that boot an earlier revision until the files of the new one are here.
     pub nodes_waiting: usize,
     pub obstacles: Vec<Obstacle>,
+    /// What every node that is served boots next.
+    pub boots: Vec<Boots>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Boots {
+    /// As host ranges.
+    pub nodes: String,
+    /// None for the nodes' own disks.
+    pub profile: Option<Name>,
+    pub revision: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -134,16 +134,19 @@ pub struct Plan {
     pub next: Intent,
     pub changes: Changes,
     pub report: Report,
+    /// Whether it is an [`Edit::Rewrite`].
+    pub ends_overrides: bool,
 }
 
 /// Works out what `edit` does to `current`, or everything that is wrong with it.
 pub fn plan(current: &Intent, edit: Edit, context: Context<'_>) -> Result<Plan, Vec<Problem>> {
     let mut draft = draft::Draft::new(current, context);
+    let ends_overrides = matches!(edit, Edit::Rewrite(_));
     draft.make(edit);
     let (changes, unchanged, mut problems) = draft.finish();
     let (plan, more) = assess(current, changes, unchanged, context);
     problems.extend(more);
-    if problems.is_empty() { Ok(plan) } else { Err(problems) }
+    if problems.is_empty() { Ok(Plan { ends_overrides, ..plan }) } else { Err(problems) }
 }
 
 /// The plan is good only if there are no problems.
@@ -156,5 +159,5 @@ pub(crate) fn assess(
     let (next, mut problems) = changes.applied_to(current);
     let mut report = Report::of(&changes, unchanged, current, &next);
     validate::outcome(current, &next, &changes, context, &mut problems, &mut report);
-    (Plan { next, changes, report }, problems)
+    (Plan { next, changes, report, ends_overrides: false }, problems)
 }

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use domains::{Domain, Domains};
-pub use interim::Interim;
+pub use interim::{Cause, Interim};
 
 use self::interim::Interims;
 use crate::addressing::Addressing;
@@ -66,13 +66,12 @@ impl Intent {
 
     /// Every revision that is kept.
     pub fn revisions(&self) -> impl Iterator<Item = &Revision> {
-        let interims = self.interims.profiles.iter().flatten().map(|live| &live.revision);
-        self.profiles.values().flat_map(|history| &history.revisions).chain(interims)
+        self.profiles.values().flat_map(|history| &history.revisions).chain(self.interim_revisions())
     }
 
     /// Those that a node can be sent to now.
     pub fn served_revisions(&self) -> impl Iterator<Item = &Revision> {
-        self.live.iter().chain(self.interims.profiles.iter().flatten()).map(|live| &live.revision)
+        self.live.iter().map(|live| &live.revision).chain(self.interim_revisions())
     }
 
     pub fn boot_files(&self) -> impl Iterator<Item = &BootFile> {
@@ -192,7 +191,7 @@ impl<'a> Resolution<'a> {
 
     /// The profile's name and revision.
     pub fn target(self) -> Option<(&'a Name, u32)> {
-        self.profile().map(|live| (&live.revision.profile.name, live.revision.number))
+        self.profile().map(|live| live.revision.target())
     }
 }
 

@@ -110,6 +110,11 @@ pub(super) fn differences<T: Serialize + PartialEq>(upstream: Option<&T>, local:
     fields
 }
 
+/// The interface that a field belongs to, if that has a name.
+pub(super) fn interface_of(field: &str) -> Option<&str> {
+    field.strip_prefix(INTERFACES)?.split('.').nth(1)
+}
+
 /// Whether `field` is `chosen` or lies below it, as `labels.rack` does below `labels`.
 pub(super) fn is_within(field: &str, chosen: &str) -> bool {
     let is_table = TABLES.contains(&chosen) || chosen.starts_with(INTERFACES);

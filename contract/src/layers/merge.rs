@@ -1,6 +1,6 @@
 //! Laying local intent over a new upstream one, and setting aside the records that do not fit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
 
@@ -8,9 +8,10 @@ use super::baseline::{BaseNode, BaseProfile, Baseline};
 use super::guard::Loss;
 use super::{nodes, profiles};
 use crate::edit::{self, Changes, Context, Plan, Problem};
-use crate::intent::{Intent, Resolution};
+use crate::intent::{Intent, LiveProfile, Resolution};
 use crate::inventory::{Inventory, NodeRef};
-use crate::model::{Name, NodeId, Revision};
+use crate::model::{Name, NodeId, Profile, Revision};
+use crate::selector::fold;
 use crate::sync::{Kind, Offer, SetAside};
 
 /// Setting one record aside can spoil another that was to take its address. A longer chain stops all changes.
@@ -35,8 +36,24 @@ struct Merger<'a> {
     served: &'a Intent,
     nodes: nodes::Proposals<'a>,
     profiles: Vec<profiles::Proposal<'a>>,
-    /// Served profiles that the offer lacks, each with whether local intent keeps it as an orphan.
-    dropped_profiles: BTreeMap<&'a Name, (&'a BaseProfile, bool)>,
+    /// Served profiles that the offer lacks.
+    dropped_profiles: BTreeMap<&'a Name, DroppedProfile<'a>>,
+}
+
+struct DroppedProfile<'a> {
+    base: &'a BaseProfile,
+    is_overridden: bool,
+    /// Whether a node that upstream does not speak for would be left without it.
+    is_needed: bool,
+    /// Those of them that are not pinned to it.
+    selected: BTreeSet<&'a str>,
+}
+
+impl DroppedProfile<'_> {
+    /// What stays of it as an orphan. It selects only those that need it, so that it competes for no other.
+    fn narrowed(&self) -> Profile {
+        Profile { select: fold(self.selected.iter().copied()).parse().ok(), ..self.base.profile.clone() }
+    }
 }
 
 /// Fails only if the offer is unusable as a whole. `is_local` says whether a revision's files are all here.
@@ -57,7 +74,8 @@ pub fn merge(
     }
     let dropped_profiles = baseline.profiles.iter().filter_map(|(name, base)| {
         let live = served.live_profile(name).filter(|_| !offered_profiles.contains(name))?;
-        Some((name, (base, !profiles::profile_differences(&base.profile, &live.revision.profile).is_empty())))
+        let is_overridden = !profiles::profile_differences(&base.profile, &live.revision.profile).is_empty();
+        Some((name, DroppedProfile { base, is_overridden, is_needed: false, selected: BTreeSet::new() }))
     });
     let mut merger = Merger {
         served,
@@ -73,9 +91,9 @@ pub fn merge(
     merger.nodes.offered.sort_by_key(|node| (!node.is_overridden, node.served.is_none()));
     let mut round = 0;
     loop {
-        let (plan, mut problems) = edit::assess(served, merger.changes(), 0, context);
-        problems.extend(merger.doubts(&plan.next));
-        if !merger.set_aside(&problems) {
+        let (plan, mut problems) = edit::assess(served, merger.changes(context), 0, context);
+        problems.extend(merger.doubts(&plan.next, context, is_local));
+        if !merger.keep_needed_profiles(&plan.next) && !merger.set_aside(&problems) {
             return Ok(merger.finish(plan));
         }
         round += 1;
@@ -93,15 +111,23 @@ impl Merger<'_> {
         self.profiles.iter().any(|profile| profile.outcome.is_err())
     }
 
-    fn changes(&self) -> Changes {
+    fn changes(&self, context: Context<'_>) -> Changes {
         let written =
             self.nodes.offered.iter().filter_map(|node| Some((node.local_id, node.outcome.clone().ok()??)));
         let removed = self.nodes.dropped.iter().filter(|(.., is_orphan)| !is_orphan);
         let profiles =
             self.profiles.iter().filter_map(|one| Some((one.name.clone(), one.outcome.clone().ok()?.1?)));
         let retired =
-            self.dropped_profiles.iter().filter(|(_, (_, is_orphan))| !is_orphan && !self.is_in_doubt());
-        let retired = retired.map(|(&name, _)| (name.clone(), self.served.profiles[name].retired()));
+            self.dropped_profiles.iter().filter(|(_, one)| !one.is_overridden && !self.is_in_doubt());
+        let retired = retired.filter_map(|(&name, one)| {
+            let mut history = self.served.profiles[name].clone();
+            match one.narrowed() {
+                _ if !one.is_needed => history = history.retired(),
+                narrowed if narrowed == one.base.profile => return None,
+                narrowed => history.push(narrowed, context.now_unix_ms),
+            }
+            Some((name.clone(), history))
+        });
         Changes {
             nodes: written.collect(),
             removed_nodes: removed.map(|(_, node, _)| node.id()).collect(),
@@ -110,15 +136,58 @@ impl Merger<'_> {
         }
     }
 
-    /// The changed nodes that are left without a profile, perhaps only because theirs is set aside.
-    fn doubts(&self, next: &Intent) -> Vec<Problem> {
+    /// The changed nodes that would be worse off for now: without a profile while one is set aside, or unable to boot
+    /// their last revision while the files of the next are on the way.
+    fn doubts(
+        &self,
+        next: &Intent,
+        context: Context<'_>,
+        is_local: &dyn Fn(&Revision) -> bool,
+    ) -> Vec<Problem> {
+        let awaited: Vec<&str> = next
+            .live_profiles()
+            .iter()
+            .filter(|live| !is_local(&live.revision))
+            .map(LiveProfile::name)
+            .collect();
         let doubt = |proposal: &nodes::Proposal<'_>| {
-            let name = &proposal.outcome.as_ref().ok()?.as_ref()?.name;
-            self.served.wanted(proposal.served?).profile()?;
-            matches!(next.wanted(next.inventory.node(name)?), Resolution::Unselected)
-                .then(|| Problem::of_node(name.clone(), "no profile selects it, and one is set aside"))
+            let node = next.inventory.node(&proposal.outcome.as_ref().ok()?.as_ref()?.name)?;
+            let last = self.served.resolve(proposal.served?).profile()?;
+            let message = match next.wanted(node) {
+                Resolution::Unselected if self.is_in_doubt() => {
+                    "no profile selects it, and one is set aside".into()
+                }
+                wanted => {
+                    let new = wanted
+                        .profile()
+                        .filter(|new| awaited.contains(&new.name()) && is_local(&last.revision))?;
+                    last.cmdlines(node, context.addressing).find_map(Result::err)?;
+                    format!("its change waits for the files of profile {}", new.name())
+                }
+            };
+            Some(Problem::of_node(node.to_name(), message))
         };
-        if self.is_in_doubt() { self.nodes.offered.iter().filter_map(doubt).collect() } else { Vec::new() }
+        self.nodes.offered.iter().filter_map(doubt).collect()
+    }
+
+    /// Local nodes, orphans and nodes that are set aside keep a profile that upstream no longer sends, unless another
+    /// selects them. Says whether it found one more.
+    fn keep_needed_profiles(&mut self, next: &Intent) -> bool {
+        let set_aside =
+            self.nodes.offered.iter().filter(|node| node.outcome.is_err()).filter_map(|node| node.served);
+        let orphans =
+            self.nodes.dropped.iter().filter(|(.., is_orphan)| *is_orphan).map(|(_, node, _)| *node);
+        let mut has_found = false;
+        for node in set_aside.chain(orphans).chain(self.nodes.local.iter().copied()) {
+            if let Resolution::Selected(live) = self.served.wanted(node)
+                && let Some(dropped) = self.dropped_profiles.get_mut(&live.revision.profile.name)
+                && next.inventory.node(node.name()).is_some_and(|node| next.wanted(node).profile().is_none())
+            {
+                dropped.is_needed = true;
+                has_found |= dropped.selected.insert(node.name());
+            }
+        }
+        has_found
     }
 
     /// Says whether it found a change to blame. Profiles come first, since one of them can fail many nodes.
@@ -133,8 +202,10 @@ impl Merger<'_> {
         let mut has_blamed = false;
         for problem in problems {
             for name in &problem.profiles {
-                if let Some((_, is_orphan @ false)) = self.dropped_profiles.get_mut(name) {
-                    (*is_orphan, has_blamed) = (true, true);
+                if let Some(dropped) =
+                    self.dropped_profiles.get_mut(name).filter(|one| !one.is_needed && !one.is_overridden)
+                {
+                    (dropped.is_needed, has_blamed) = (true, true);
                 }
             }
             // A new profile is kept, and the changed node that does not fit it is not.
@@ -177,9 +248,13 @@ impl Merger<'_> {
         let kept = || self.nodes.offered.iter().filter_map(|node| node.served);
         let dropped =
             self.nodes.dropped.iter().filter(|(base, ..)| !base.is_orphan).map(|(_, node, _)| *node);
+        let mut lost: Vec<NodeRef<'_>> = kept().filter(loses).chain(dropped.clone()).collect();
+        let is_total = !lost.is_empty() && lost.len() == kept().count() + dropped.count();
+        lost.extend(self.nodes.local.iter().copied().filter(loses));
         Loss {
-            of: kept().count() + dropped.clone().count(),
-            nodes: kept().filter(loses).chain(dropped).map(NodeRef::to_name).collect(),
+            is_total,
+            nodes: lost.into_iter().map(|node| (node.id(), node.to_name())).collect(),
+            of: self.served.inventory.len(),
         }
     }
 
@@ -191,8 +266,11 @@ impl Merger<'_> {
             ..(*base).clone()
         });
         let staying = self.dropped_profiles.iter().filter(|(name, _)| plan.next.live_profile(name).is_some());
-        let staying = staying
-            .map(|(&name, &(base, is_orphan))| (name.clone(), BaseProfile { is_orphan, ..base.clone() }));
+        let staying = staying.map(|(&name, one)| {
+            let is_narrowed = !one.is_overridden && !self.is_in_doubt();
+            let profile = if is_narrowed { one.narrowed() } else { one.base.profile.clone() };
+            (name.clone(), BaseProfile { is_orphan: one.is_overridden || is_narrowed, profile })
+        });
         let baseline = Baseline {
             nodes: self.nodes.offered.iter().filter_map(nodes::Proposal::next_base).chain(orphans).collect(),
             profiles: self.profiles.iter().filter_map(profiles::Proposal::next_base).chain(staying).collect(),

@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::baseline::{BaseNode, Baseline, name_in};
-use super::fields::{differences, overridden};
+use super::fields::{differences, interface_of, overridden};
 use super::merge::unreadable;
 use crate::inventory::{Inventory, NodeRef};
 use crate::model::{Node, NodeId};
@@ -24,6 +24,8 @@ pub(super) struct Proposals<'a> {
     pub offered: Vec<Proposal<'a>>,
     /// Served nodes that the offer lacks, each with whether an override keeps it as an orphan.
     pub dropped: Vec<(&'a BaseNode, NodeRef<'a>, bool)>,
+    /// Served nodes that upstream never had.
+    pub local: Vec<NodeRef<'a>>,
 }
 
 pub(super) fn propose<'a>(
@@ -73,7 +75,7 @@ pub(super) fn propose<'a>(
         })
         .collect();
     dropped.sort_by_key(|(base, ..)| base.id);
-    Proposals { offered: proposals, dropped }
+    Proposals { offered: proposals, dropped, local: unclaimed.by_id.into_values().collect() }
 }
 
 impl Proposal<'_> {
@@ -87,7 +89,20 @@ impl Proposal<'_> {
             // With a base, it was removed locally, and stays so.
             return Ok(self.base.is_none().then_some(upstream));
         };
-        let fields = differences(self.base.and_then(BaseNode::unpack).as_ref(), &served);
+        let base = self.base.and_then(BaseNode::unpack);
+        let fields = differences(base.as_ref(), &served);
+        // Laid over nothing, a new MAC would make an interface of its own, and the node could not boot.
+        let has =
+            |node: &Node, name: &str| node.interfaces.iter().any(|one| one.name.as_deref() == Some(name));
+        let mut overridden_interfaces =
+            fields.iter().filter(|one| !one.local.is_null()).filter_map(|one| interface_of(&one.field));
+        if let Some(name) = overridden_interfaces
+            .find(|name| base.as_ref().is_some_and(|base| has(base, name)) && !has(&upstream, name))
+        {
+            return Err(format!(
+                "it no longer has the interface {name}, which is overridden; drop that override"
+            ));
+        }
         self.is_overridden = !fields.is_empty();
         let merged = match self.is_overridden {
             false => upstream,

@@ -170,7 +170,8 @@ pub fn accept(
             let current = intent.live_profile(&one.name).map(|live| live.revision.profile.clone());
             rewrite.profiles.push((one.name.clone(), accepted(one, current, fields)?));
         } else {
-            let current = one.id.and_then(|id| by_id.get(&id).copied());
+            let current =
+                one.id.map_or_else(|| intent.inventory.node(&one.name), |id| by_id.get(&id).copied());
             let node: Option<Node> = accepted(one, current.map(NodeRef::to_node), fields)?;
             rewrite.nodes.push((one.id.unwrap_or(NodeId(first_new_id.0.wrapping_add(step))), node));
         }

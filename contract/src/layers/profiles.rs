@@ -50,7 +50,8 @@ pub(super) fn propose<'a>(
             // It was removed locally, and stays so.
             (Some(_), None) => return Ok((upstream, None)),
             (Some(base), Some(live)) => profile_differences(&base.profile, live),
-            (None, live) => live.map(|live| differences(None, live)).unwrap_or_default(),
+            // A local kernel with upstream's initrd would boot nothing, so a local profile of the name wins whole.
+            (None, live) => live.map(|live| profile_differences(&upstream, live)).unwrap_or_default(),
         };
         let merged = overridden(&upstream, &fields).map_err(|cause| format!("with its override, {cause}"))?;
         let merged = with_files_of(&upstream, merged);

@@ -131,6 +131,11 @@ pub struct Revision {
 }
 
 impl Revision {
+    /// The profile's name and the number, which together never name other content.
+    pub fn target(&self) -> (&Name, u32) {
+        (&self.profile.name, self.number)
+    }
+
     /// Where a file of this revision is served, without a leading slash.
     pub fn path_of(&self, role: FileRole<'_>) -> String {
         format!("profiles/{}/{}/{role}", self.profile.name, self.number)

@@ -42,6 +42,7 @@ impl Report {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Observation {
     /// `status`, `timeline/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
+    /// An override of state `removed` has `/removed` at the end, since another object may have taken its name.
     pub key: String,
     /// By the key: a `Standing`; an array of `TimelineEntry`, oldest first; an `Override`; an `Outcome`.
     /// Null deletes the observation.
@@ -71,7 +72,7 @@ pub struct Receipt {
 pub enum ObservationKey {
     Status,
     Timeline(NodeId),
-    Override(Kind, Name),
+    Override { kind: Kind, name: Name, is_removal: bool },
     Action(Nonce),
 }
 
@@ -80,7 +81,9 @@ impl fmt::Display for ObservationKey {
         match self {
             Self::Status => f.write_str("status"),
             Self::Timeline(node) => write!(f, "timeline/{node}"),
-            Self::Override(kind, name) => write!(f, "override/{kind}/{name}"),
+            Self::Override { kind, name, is_removal } => {
+                write!(f, "override/{kind}/{name}{}", if *is_removal { "/removed" } else { "" })
+            }
             Self::Action(id) => write!(f, "action/{id}"),
         }
     }
@@ -93,7 +96,13 @@ impl FromStr for ObservationKey {
         let known = || match text.split('/').collect::<Vec<_>>()[..] {
             ["status"] => Some(Self::Status),
             ["timeline", node] => node.parse().ok().map(Self::Timeline),
-            ["override", kind, name] => Some(Self::Override(kind.parse().ok()?, name.parse().ok()?)),
+            ["override", kind, name, ref rest @ ..] if matches!(rest, [] | ["removed"]) => {
+                Some(Self::Override {
+                    kind: kind.parse().ok()?,
+                    name: name.parse().ok()?,
+                    is_removal: !rest.is_empty(),
+                })
+            }
             ["action", id] => id.parse().ok().map(Self::Action),
             _ => None,
         };
@@ -169,6 +178,16 @@ pub struct Override {
     /// The whole `Node` or `Profile`, if it was added or is an orphan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<Value>,
+}
+
+impl Override {
+    pub fn key(&self) -> ObservationKey {
+        ObservationKey::Override {
+            kind: self.kind,
+            name: self.name.clone(),
+            is_removal: self.state == OverrideState::Removed,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -4,7 +4,9 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use rackboot_contract::api::{ControllerState, ControllerView, DomainView, FleetStatus, NewJoinToken};
+use rackboot_contract::api::{
+    ControllerState, ControllerView, DomainApproval, DomainView, FleetStatus, NewJoinToken, Readiness,
+};
 use rackboot_contract::edit::Edit;
 use rackboot_contract::intent::Domain;
 use rackboot_contract::model::Name;
@@ -55,6 +57,8 @@ pub enum Command {
     /// Let the domain's controllers apply the change that they hold
     Approve {
         name: Name,
+        /// The domain's present generation, to approve it even before a controller has reported holding it
+        generation: Option<u64>,
         #[command(flatten)]
         format: Format,
     },
@@ -102,9 +106,11 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
                 NewJoinToken { role: if secondary { Role::Secondary } else { Role::Primary }, days };
             format.show(client.send(&format!("domains/{name}/tokens"), &request)?, describe_token, out)
         }
-        Command::Approve { name, format } => {
-            format.show(client.post(&format!("domains/{name}/approve"), "")?, describe_done, out)
-        }
+        Command::Approve { name, generation, format } => format.show(
+            client.send(&format!("domains/{name}/approve"), &DomainApproval { generation })?,
+            describe_done,
+            out,
+        ),
         Command::ForceMove { nodes, format } => {
             format.show(client.post("moves/force", nodes.to_string())?, describe_done, out)
         }
@@ -150,11 +156,10 @@ fn describe_all(domains: Vec<DomainView>, out: &mut String) -> Result<()> {
                 } else {
                     format!("{} ({})", one.name, one.role)
                 };
-                let is_heard = !matches!(one.state, ControllerState::Unknown | ControllerState::Unconfirmed);
                 let ready = one.reported.as_ref().map(|standing| {
                     let ready =
                         format!("{} of {}", standing.readiness.nodes_bootable, standing.readiness.nodes);
-                    if is_heard { ready } else { format!("was {ready}") }
+                    if one.state.is_heard() { ready } else { format!("was {ready}") }
                 });
                 row([
                     name,
@@ -224,18 +229,12 @@ fn describe_strays(status: &FleetStatus, out: &mut String) -> Result<()> {
 }
 
 pub fn describe_fleet(status: FleetStatus, out: &mut String) -> Result<()> {
-    writeln!(out, "{} of {} nodes can boot with the uplink cut.", status.nodes_bootable, status.nodes)?;
-    if status.nodes_on_own_disk > 0 {
-        writeln!(
-            out,
-            "  {} without a profile will boot from disk.",
-            count(status.nodes_on_own_disk, "node")
-        )?;
-    }
+    let FleetStatus { nodes, nodes_bootable, nodes_on_own_disk, .. } = status;
+    describe_readiness(&Readiness { nodes, nodes_bootable, nodes_on_own_disk, ..Readiness::default() }, out)?;
     if status.nodes_unknown > 0 {
         writeln!(
             out,
-            "  For {} it is unknown, since no controller reports.",
+            "  For {} it is unknown, since no controller has reported on them lately.",
             count(status.nodes_unknown, "node")
         )?;
     }

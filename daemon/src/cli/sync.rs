@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 use indicatif::HumanBytes;
 use rackboot_contract::api::{Approve, Download, HeldChange, SyncStatus, Token};
@@ -22,7 +22,12 @@ pub enum Command {
     /// Show the change that waits for approval, and what it would do
     Held(Format),
     /// Apply the change that waits for approval
-    Approve(Format),
+    Approve {
+        /// Refuse if the one that is held has another number by now
+        generation: Option<u64>,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
 pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
@@ -34,20 +39,26 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
             let describe = |HeldChange { hold, effect }, out: &mut String| {
                 writeln!(out, "Held: {}.\n\nApproving it would have this effect:", hold.message)?;
                 edits::describe(effect, out)?;
-                Ok(writeln!(out, "\nApply it with `rackboot sync approve`, or undo it on the plane.")?)
+                Ok(writeln!(
+                    out,
+                    "\nApply it with `rackboot sync approve {}`, or undo it upstream.",
+                    hold.generation.number
+                )?)
             };
             format.show(held()?, describe, out)
         }
-        Command::Approve(format) => {
+        Command::Approve { generation: wanted, format } => {
+            let generation = held()?.hold.generation;
+            ensure!(
+                wanted.is_none_or(|wanted| wanted == generation.number),
+                "generation {} is the one that is held; see `rackboot sync held`",
+                generation.number
+            );
             let describe = |HeldChange { hold, effect }, out: &mut String| {
                 writeln!(out, "Serving generation {}.", hold.generation.number)?;
                 edits::describe(effect, out)
             };
-            format.show(
-                client.send("sync/approve", &Approve { generation: held()?.hold.generation })?,
-                describe,
-                out,
-            )
+            format.show(client.send("sync/approve", &Approve { generation })?, describe, out)
         }
     }
 }

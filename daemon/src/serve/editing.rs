@@ -1,15 +1,16 @@
 //! Changing the intent: for an operator, for the plane, or because files have arrived.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use rackboot_admin::{Actor, Error, IntentStore, Snapshot, edit};
 use rackboot_contract::edit::{Changes, Plan, Problem};
-use rackboot_contract::intent::Intent;
-use rackboot_contract::model::Mac;
+use rackboot_contract::intent::{Cause, Intent};
+use rackboot_contract::model::{Digest, Mac, Revision};
+use rackboot_contract::selector::{abridged, fold};
 use rackboot_netboot::tables::Tables;
 use serde::de::DeserializeOwned;
 
@@ -17,15 +18,20 @@ use super::backend::snapshot_of;
 use super::{Check, Shared};
 use crate::store::{IntentFile, Part, PartChange};
 
+/// How long the files of a profile that upstream removed stay, for boots that are under way.
+const LINGER: Duration = Duration::from_secs(3600);
+
 pub(super) struct GuardedIntent {
     pub file: IntentFile,
     /// Whether the tables hold what the file does. A write that failed may have landed all the same.
     is_served: bool,
+    /// When a revision last left the served ones.
+    last_retirement: Instant,
 }
 
 impl GuardedIntent {
     pub fn new(file: IntentFile) -> Self {
-        Self { file, is_served: false }
+        Self { file, is_served: false, last_retirement: Instant::now() }
     }
 }
 
@@ -78,7 +84,11 @@ impl Editing<'_> {
 
     /// Begins an empty intent in place of a file that is gone.
     pub fn rebuild_if_missing(&mut self) -> Result<(), Error> {
-        if self.is_gone() { self.store(&Changes::default(), Intent::default(), &[]) } else { self.refresh() }
+        if self.is_gone() {
+            self.store(&Changes::default(), Intent::default(), Cause::LocalEdit, &[])
+        } else {
+            self.refresh()
+        }
     }
 
     pub fn read_part<T: DeserializeOwned>(&mut self, part: Part) -> Result<Option<T>, Error> {
@@ -99,33 +109,89 @@ impl Editing<'_> {
     }
 
     /// Makes `changes` durable, serves `next` as far as its files are here, and removes the files that it retires.
-    pub fn store(&mut self, changes: &Changes, next: Intent, parts: &[PartChange]) -> Result<(), Error> {
+    pub fn store(
+        &mut self,
+        changes: &Changes,
+        next: Intent,
+        cause: Cause,
+        parts: &[PartChange],
+    ) -> Result<(), Error> {
         let (shared, previous) = (self.shared, self.shared.tables.load().intent.clone());
-        let interims = next.interims_after(&previous, |revision| shared.artifacts.has_all_of(revision));
+        let interims =
+            next.interims_after(&previous, cause, |revision| shared.artifacts.has_all_of(revision));
         let written = self.intent.file.commit(changes, &interims, parts);
         self.note_write(written)?;
         let next = Arc::new(next.with_interims(interims));
         shared.serve_intent(next.clone());
-        let retired: Vec<_> = previous.boot_files().map(|file| file.sha256).collect();
-        shared.artifacts.clean_up(&next, &retired, Instant::now());
+        if !changes.profiles.is_empty() || previous.interim_count() != next.interim_count() {
+            self.intent.last_retirement = Instant::now();
+        }
+        self.remove_unnamed(&next, &previous.boot_files().map(|file| file.sha256).collect::<Vec<_>>());
         Ok(())
+    }
+
+    /// Upstream's files stay even if a local edit has no use for them, so that it can be undone offline.
+    fn remove_unnamed(&self, intent: &Intent, retired: &[Digest]) {
+        let mut named = self.shared.sync.upstream_files();
+        named.extend(intent.boot_files().map(|file| file.sha256));
+        self.shared.artifacts.clean_up(&named, retired, Instant::now());
+    }
+
+    fn store_again(&mut self, current: &Intent, cause: Cause) -> Result<(), Error> {
+        self.store(
+            &Changes::default(),
+            Intent::new(current.inventory.clone(), current.profiles.clone()),
+            cause,
+            &[],
+        )
     }
 
     /// Lets nodes go on to the revisions whose files have arrived.
     pub fn end_interims(&mut self) -> Result<(), Error> {
         let current = self.current(false)?.intent;
-        let still = current.interims_after(&current, |revision| self.shared.artifacts.has_all_of(revision));
+        let still = current
+            .interims_after(&current, Cause::Upstream, |revision| self.shared.artifacts.has_all_of(revision));
         if still.iter().map(|interim| interim.nodes.len()).sum::<usize>() == current.interim_count() {
             return Ok(());
         }
-        self.store(&Changes::default(), Intent::new(current.inventory.clone(), current.profiles.clone()), &[])
+        self.store_again(&current, Cause::Upstream)
     }
 
     /// Removes the files whose time has come without an edit.
     pub(super) fn clean_up(&mut self) -> Result<(), Error> {
         let intent = self.current(false)?.intent;
-        self.shared.artifacts.clean_up(&intent, &[], Instant::now());
+        if intent.has_lingering() && self.intent.last_retirement.elapsed() > LINGER {
+            return self.store_again(&intent, Cause::Expiry);
+        }
+        self.remove_unnamed(&intent, &[]);
         Ok(())
+    }
+
+    /// Says which of the nodes that an edit sends to another revision cannot go there yet.
+    fn note_waiting(&self, plan: &mut Plan) {
+        let (artifacts, previous) = (&self.shared.artifacts, self.shared.tables.load().intent.clone());
+        let is_here = |revision: &Revision| {
+            revision
+                .profile
+                .boot_files()
+                .all(|(_, file)| !self.shared.sync.can_fetch(file) || artifacts.has(file))
+        };
+        for interim in plan.next.interims_after(&previous, Cause::LocalEdit, is_here) {
+            let waiting: HashSet<_> = interim.nodes.into_iter().collect();
+            let moved = plan.report.next_boots.iter().flat_map(|boots| &boots.nodes);
+            let moved = moved.filter(|name| {
+                plan.next.inventory.node(name).is_some_and(|node| waiting.contains(&node.id()))
+            });
+            let nodes = abridged(fold(moved.map(|name| &**name)));
+            let meanwhile = interim.revision.map_or("from disk".into(), |one| {
+                format!("profile {}, revision {}", one.profile.name, one.number)
+            });
+            if !nodes.is_empty() {
+                plan.report
+                    .notes
+                    .push(format!("until the files for that are here, {nodes} will boot {meanwhile}"));
+            }
+        }
     }
 }
 
@@ -152,7 +218,8 @@ impl IntentStore for Editing<'_> {
                 "only a plane has domains, and this is a controller",
             )]));
         }
-        if self.shared.sync.is_following() && !plan.changes.is_empty() {
+        self.note_waiting(plan);
+        if self.shared.sync.is_following() && !plan.changes.is_empty() && !plan.ends_overrides {
             plan.report
                 .notes
                 .push("`rackboot override list` shows where this controller differs from the plane".into());
@@ -162,7 +229,7 @@ impl IntentStore for Editing<'_> {
 
     fn commit(mut self: Box<Self>, plan: Plan, who: &Actor, what: String) -> Result<(), Error> {
         edit::check_files(self.shared, &plan.changes, |file| self.shared.sync.can_fetch(file))?;
-        self.store(&plan.changes, plan.next, &[])?;
+        self.store(&plan.changes, plan.next, Cause::LocalEdit, &[])?;
         tracing::info!("stored an edit by {}: {}", who.0, what.replace(char::is_control, " "));
         Ok(())
     }

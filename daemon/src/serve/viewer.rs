@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Backend, Snapshot, views};
-use rackboot_contract::api::{NextBoot, Obstacle, Readiness};
+use rackboot_contract::api::{Boots, NextBoot, Obstacle, Readiness};
 use rackboot_contract::cmdline::root_hosts;
 use rackboot_contract::intent::Resolution;
 use rackboot_contract::inventory::{NodeRef, PortRef};
@@ -100,11 +100,12 @@ pub fn readiness(shared: &Shared) -> Readiness {
     let mut readiness = Readiness::default();
     let Ok(snapshot) = shared.snapshot() else { return readiness };
     let (viewer, missing) = (Viewer::new(shared, &snapshot), sync::status::missing_nodes(shared));
-    let mut hindered = BTreeMap::<String, Vec<&str>>::new();
+    let (mut hindered, mut boots) = (BTreeMap::<String, Vec<&str>>::new(), BTreeMap::<_, Vec<&str>>::new());
     for node in snapshot.intent.inventory.nodes() {
         let next_boot = viewer.next_boot(node);
         readiness.nodes_waiting +=
             usize::from(matches!(snapshot.intent.resolve(node), Resolution::Interim(_)));
+        boots.entry((next_boot.profile.clone(), next_boot.revision)).or_default().push(node.name());
         match (next_boot.profile, next_boot.obstacle) {
             (None, _) => readiness.nodes_on_own_disk += 1,
             (_, None) => readiness.nodes_bootable += 1,
@@ -122,6 +123,10 @@ pub fn readiness(shared: &Shared) -> Readiness {
     Readiness {
         nodes: snapshot.intent.inventory.len() + missing.len(),
         obstacles: obstacles.collect(),
+        boots: boots
+            .into_iter()
+            .map(|((profile, revision), nodes)| Boots { nodes: fold(nodes), profile, revision })
+            .collect(),
         ..readiness
     }
 }

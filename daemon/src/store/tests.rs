@@ -300,7 +300,7 @@ fn write_sample(folder: &Path) -> Value {
         "accepted": generation,
         "held": {"generation": generation, "reason": "Empty", "message": "it is empty"},
         "set_aside": [{"kind": "node", "name": "n2", "reason": "it is wrong", "has_earlier": false}],
-        "losses": [{"at_seconds": 5, "count": 1, "of": 80}],
+        "losses": [{"at_seconds": 5, "nodes": ["0000000000000002"], "of": 80}],
         "clock_seconds": 5,
         "actions": [["cd".repeat(16), {"state": "done", "message": ""}]],
     });

@@ -14,9 +14,9 @@ use reqwest::header::{CONTENT_RANGE, RANGE};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use tokio::time::{sleep_until, timeout};
 
-use super::Sync;
 use super::exchange::pause_after;
 use super::plane::{PATIENCE, Plane, cause_of, client_builder};
+use super::{Follower, Sync};
 use crate::serve::Shared;
 
 /// How soon a file is noticed that has gone missing or was found damaged.
@@ -114,7 +114,11 @@ pub(super) async fn run(shared: Arc<Shared>) {
             () = overtaken => continue,
         };
         match outcome {
-            Ok(()) => tracing::info!("fetched {}", download.file),
+            Ok(()) => {
+                tracing::info!("fetched {}", download.file);
+                // A record may have been waiting for it.
+                Follower::of(&shared).forget_review();
+            }
             Err(error) => note_failure(&shared, &download, &error),
         }
         sync.review_due.notify_one();

@@ -6,9 +6,10 @@ use parking_lot::MutexGuard;
 use rackboot_admin::{Error, IntentStore, unix_ms};
 use rackboot_contract::api::HeldChange;
 use rackboot_contract::edit::Context;
+use rackboot_contract::intent::Cause;
 use rackboot_contract::layers::{self, Baseline, Losses, Merged};
 use rackboot_contract::model::NodeId;
-use rackboot_contract::sync::{Generation, ObservationKey, Offer, Override};
+use rackboot_contract::sync::{Generation, Offer, Override};
 use rackboot_netboot::tables::Tables;
 use serde::de::DeserializeOwned;
 
@@ -89,6 +90,8 @@ impl<'a> Follower<'a> {
         }
         (following.accepted, following.set_aside) = (Some(offer.generation), set_aside);
         let mut parts = vec![Part::Following.set(&following), Part::Baseline.set(&baseline)];
+        // If the write fails, the next review sets this right.
+        *self.shared.sync.files.lock() = baseline.files().collect();
         drop(baseline);
         parts.push(if following.set_aside.is_empty() {
             Part::Unsettled.clear()
@@ -97,7 +100,7 @@ impl<'a> Follower<'a> {
         });
         parts.extend(following.held.is_none().then(|| Part::Held.clear()));
         self.reviewed.tables = Weak::new();
-        editing.store(&plan.changes, plan.next, &parts)?;
+        editing.store(&plan.changes, plan.next, Cause::Upstream, &parts)?;
         let changes = plan.report.lines().join("; ");
         tracing::info!("serving generation {} of the plane. {changes}", offer.generation.number);
         Ok(())
@@ -124,10 +127,8 @@ impl<'a> Follower<'a> {
         let (now, mut editing) = (self.clock_seconds(&following), self.shared.editing());
         let merged = self.merge(&mut editing, offer)?;
         following.held = following.losses.reason_to_hold(offer, &merged.loss, now);
-        if let Some(hold) = &following.held {
-            tracing::warn!("holding the plane's intent: {}", hold.message);
-            drop(editing);
-            return self.write(&[Part::Following.set(&following), Part::Held.set(offer)]);
+        if following.held.is_some() {
+            return self.hold(editing, following, offer);
         }
         following.losses.add(&merged.loss, now);
         self.accept(editing, Following { clock_seconds: now, ..following }, offer, merged)
@@ -150,15 +151,38 @@ impl<'a> Follower<'a> {
         Ok(HeldChange { hold, effect })
     }
 
-    /// A local edit or a new network may have made room for what was set aside.
+    /// A local edit, a new network or a file may have made room for what was set aside. That too can be held.
     fn retry_set_aside(&mut self) -> Result<(), Error> {
         let Some(offer) = self.read::<Offer>(Part::Unsettled)? else { return Ok(()) };
-        let (following, mut editing) = (self.following()?, self.shared.editing());
+        let (offer, mut following) = (Offer { held: None, ..offer }, self.following()?);
+        let (now, mut editing) = (self.clock_seconds(&following), self.shared.editing());
         let merged = self.merge(&mut editing, &offer)?;
-        if merged.plan.changes.is_empty() && merged.set_aside == following.set_aside {
-            return Ok(());
+        let own_hold = following.held.take_if(|hold| hold.generation == offer.generation);
+        match following.losses.reason_to_hold(&offer, &merged.loss, now) {
+            Some(hold) if following.held.is_some() || own_hold.as_ref() == Some(&hold) => Ok(()),
+            Some(hold) => self.hold(editing, Following { held: Some(hold), ..following }, &offer),
+            None if merged.plan.changes.is_empty()
+                && merged.set_aside == following.set_aside
+                && own_hold.is_none() =>
+            {
+                Ok(())
+            }
+            None => {
+                following.losses.add(&merged.loss, now);
+                self.accept(editing, Following { clock_seconds: now, ..following }, &offer, merged)
+            }
         }
-        self.accept(editing, following, &offer, merged)
+    }
+
+    fn hold(&mut self, editing: Editing<'_>, following: Following, offer: &Offer) -> Result<(), Error> {
+        following.held.iter().for_each(|hold| tracing::warn!("a change is held: {}", hold.message));
+        drop(editing);
+        self.write(&[Part::Following.set(&following), Part::Held.set(offer)])
+    }
+
+    /// Has the next review look again, although the tables are the same.
+    pub(super) fn forget_review(&mut self) {
+        self.reviewed.tables = Weak::new();
     }
 
     pub(super) fn overrides(&self) -> Result<Vec<Override>, Error> {
@@ -192,15 +216,14 @@ impl<'a> Follower<'a> {
         if tables.intent_lost {
             return Ok(None);
         }
-        let Some(following) = self.read(Part::Following)? else { return Ok(None) };
         let baseline = self.baseline()?;
+        *self.shared.sync.files.lock() = baseline.files().collect();
+        let Some(following) = self.read(Part::Following)? else { return Ok(None) };
         let overrides = baseline.overrides(&tables.intent).into_iter();
-        let overrides =
-            overrides.map(|one| (ObservationKey::Override(one.kind, one.name.clone()), reporting::raw(&one)));
+        let overrides = overrides.map(|one| (one.key(), reporting::raw(&one)));
         Ok(Some(View {
             following,
             overrides: overrides.collect(),
-            files: baseline.files().collect(),
             other_ids: baseline.other_ids(&tables.intent.inventory).collect(),
         }))
     }

@@ -32,9 +32,14 @@ impl Follower<'_> {
         Ok(Link { urls: token.urls.clone(), pin: token.pin, credential })
     }
 
-    fn begin(&mut self, link: Link, joined: Joined) -> Result<(), Error> {
+    /// Returns the link that this one replaces.
+    fn begin(&mut self, link: Link, joined: Joined) -> Result<Option<Link>, Error> {
         // Generations compare only within one domain of one plane.
         let former: Option<Following> = self.read(Part::Following)?;
+        let former_link = former
+            .as_ref()
+            .map(|former| former.link.clone())
+            .filter(|former| former.credential != link.credential);
         match former.filter(|former| former.link.pin == link.pin && former.joined.domain == joined.domain) {
             Some(former) => self.write(&[Part::Following.set(&Following { link, joined, ..former })]),
             None => {
@@ -52,7 +57,7 @@ impl Follower<'_> {
             }
         }?;
         self.start_afresh();
-        Ok(())
+        Ok(former_link)
     }
 
     fn end(&mut self) -> Result<(), Error> {
@@ -98,7 +103,11 @@ pub(super) async fn join(shared: &Arc<Shared>, token: JoinToken) -> Result<(), E
         })?;
     tracing::info!("joined domain {} of {} as {}", joined.domain, link.urls[0], joined.role);
     let own = shared.clone();
-    blocking(move || Follower::of(&own).begin(link, joined)).await
+    if let Some(former) = blocking(move || Follower::of(&own).begin(link, joined)).await? {
+        // Left alone, it would stay on the plane as a controller that never reports.
+        let _ = at_any_url(&former, |plane| async move { plane.leave().await }).await;
+    }
+    Ok(())
 }
 
 /// Returns what to tell the operator.
@@ -110,7 +119,14 @@ pub(super) async fn leave(shared: &Arc<Shared>) -> Result<String, Error> {
         follower.end().map(|()| following)
     })
     .await?;
-    let left = format!("left domain {}; all nodes and profiles stay, as local ones", joined.domain);
+    let mut left = format!("left domain {}; all nodes and profiles stay, as local ones", joined.domain);
+    let intent = shared.tables.load().intent.clone();
+    let incomplete =
+        intent.live_profiles().iter().filter(|live| !shared.artifacts.has_all_of(&live.revision));
+    for live in incomplete.filter(|live| live.revision.profile.boot_files().any(|(_, file)| !file.link)) {
+        left +=
+            &format!(". Profile {} still lacks files; give them with `rackboot profile set`", live.name());
+    }
     tracing::info!("{left}");
     Ok(match at_any_url(&link, |plane| async move { plane.leave().await }).await {
         Err(trouble) if trouble.reason != Reason::Revoked => {

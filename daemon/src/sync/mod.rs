@@ -37,6 +37,8 @@ pub struct Sync {
     follower: Mutex<follower::Reviewed>,
     /// None unless a plane is followed.
     view: Mutex<Option<Arc<View>>>,
+    /// Those that upstream's profiles name.
+    files: Mutex<HashSet<Digest>>,
     ledger: Mutex<Option<Ledger>>,
     contact: Mutex<Contact>,
     fetch_failures: Mutex<HashMap<Digest, fetch::Failure>>,
@@ -52,8 +54,6 @@ pub struct Sync {
 struct View {
     following: Following,
     overrides: Vec<(ObservationKey, Box<RawValue>)>,
-    /// Those that the plane's profiles name.
-    files: HashSet<Digest>,
     /// The served nodes that the plane knows by another id, or not at all.
     other_ids: HashMap<NodeId, Option<NodeId>>,
 }
@@ -83,7 +83,11 @@ impl Sync {
 
     /// Whether the file will come by itself if it is missing.
     pub fn can_fetch(&self, file: &BootFile) -> bool {
-        file.link || self.view().is_some_and(|view| view.files.contains(&file.sha256))
+        file.link || self.files.lock().contains(&file.sha256)
+    }
+
+    pub fn upstream_files(&self) -> HashSet<Digest> {
+        self.files.lock().clone()
     }
 
     /// Call it when the intent or the site has changed.

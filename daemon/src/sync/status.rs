@@ -72,7 +72,7 @@ fn intent_conditions(view: &View, contact: &Contact) -> [Condition; 2] {
 
 fn files_condition(downloads: &[Download]) -> Condition {
     let needed = || downloads.iter().filter(|download| download.is_needed);
-    let failed = needed().find_map(|Download { file, failure, .. }| {
+    let failed = downloads.iter().find_map(|Download { file, failure, .. }| {
         Some(("FetchFailed", format!("cannot fetch {file}: {}; rackboot keeps trying", failure.as_ref()?)))
     });
     let fetching =

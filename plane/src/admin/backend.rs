@@ -1,20 +1,19 @@
 //! The plane as the shared admin routes see it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Read};
 use std::sync::Arc;
 
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Actor, Backend, Error, IntentStore, Machine, Snapshot, Viewer, edit, unix_ms, views};
 use rackboot_contract::addressing::Addressing;
-use rackboot_contract::api::{Artifact, NextBoot, NodeView, Placement, TimelineEntry};
+use rackboot_contract::api::{Artifact, Boots, NextBoot, NodeView, Placement, TimelineEntry};
 use rackboot_contract::edit::Plan;
-use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::{Digest, NodeId};
-use rackboot_contract::selector::Selector;
-use rackboot_contract::sync::{Override, OverrideState};
+use rackboot_contract::model::Digest;
+use rackboot_contract::selector::natural_order;
 
+use super::reported::Reported;
 use super::views::{is_silent, seconds_since};
 use crate::fleet::{self, Fleet};
 use crate::plane::{Change, Plane};
@@ -42,26 +41,15 @@ impl IntentStore for Editing<'_> {
     }
 }
 
-/// Where an override settles what a node boots, the plane's own intent does not.
-fn overridden_boot(intent: &Intent, controller: &str, one: &Override) -> Option<NextBoot> {
-    let (profile, reason) = match one.state {
-        OverrideState::Removed => (None, format!("removed on {controller}")),
-        _ => {
-            let pin = one.fields.iter().find(|field| field.field == "profile")?.local.as_str()?;
-            (
-                Some(pin).filter(|&pin| pin != rackboot_contract::model::OWN_DISK),
-                format!("pinned on {controller}"),
-            )
-        }
-    };
-    let revision = profile.and_then(|name| intent.live_profile(name)).map(|live| live.revision.number);
-    Some(NextBoot {
-        profile: profile.and_then(|name| name.parse().ok()),
-        revision,
-        reason,
-        cmdline: None,
-        obstacle: None,
-    })
+/// What the controller serves, where an override, a held change or a missing file makes that differ from the intent.
+fn as_reported(intended: NextBoot, boots: &Boots, controller: &str) -> NextBoot {
+    if (&boots.profile, boots.revision) == (&intended.profile, intended.revision) {
+        return intended;
+    }
+    let own = intended.profile.as_ref().zip(intended.revision);
+    let own = own.map_or("its own disk".into(), |(name, revision)| format!("{name}, revision {revision}"));
+    let reason = format!("as {controller} reports; the plane has {own}");
+    NextBoot { profile: boots.profile.clone(), revision: boots.revision, reason, ..intended }
 }
 
 impl Backend for Plane {
@@ -94,21 +82,15 @@ impl Backend for Plane {
             .into_iter()
             .filter_map(|name| Some((name, fleet.registry.primary_of(name)?.clone())))
             .collect();
-        let (contacts, overrides, last_events) = self.state.query(Access::Read, |reading| {
+        let (contacts, last_events) = self.state.query(Access::Read, |reading| {
             let names: Vec<&str> = primaries.values().map(String::as_str).collect();
             let last_events = reports::last_events(reading, nodes.iter().map(|node| node.id()))?;
-            Ok((reports::contacts(reading, Some(&names))?, reports::overrides(reading)?, last_events))
+            Ok((reports::contacts(reading, Some(&names))?, last_events))
         })?;
-        let overridden: HashMap<(String, NodeId), NextBoot> = overrides
-            .into_iter()
-            .filter_map(|(name, one)| Some(((name.clone(), one.id?), overridden_boot(intent, &name, &one)?)))
-            .collect();
-        let mut obstacles = HashMap::<String, Vec<(Selector, String)>>::new();
-        for (name, contact) in &contacts {
-            let reported = contact.standing.iter().flat_map(|standing| &standing.readiness.obstacles);
-            let reported = reported.filter_map(|one| Some((one.nodes.parse().ok()?, one.reason.clone())));
-            obstacles.insert(name.clone(), reported.collect());
-        }
+        let reported = contacts.iter().filter_map(|(name, contact)| {
+            Some((name.clone(), Reported::new(&contact.standing.as_ref()?.readiness)))
+        });
+        let reported: HashMap<String, Reported> = reported.collect();
         Ok(Box::new(move |node| {
             let domain = intent.domain_of(node).map(|domain| &domain.name);
             let controller = domain.and_then(|domain| primaries.get(&**domain));
@@ -121,12 +103,14 @@ impl Backend for Plane {
                 seconds_since_contact,
                 is_unknown: is_silent(seconds_since_contact),
             };
-            let next_boot = controller.and_then(|name| overridden.get(&(name.clone(), node.id())).cloned());
-            let mut obstacles = controller.and_then(|name| obstacles.get(name)).into_iter().flatten();
-            let next_boot = NextBoot {
-                obstacle: obstacles.find(|(nodes, _)| nodes.matches(node)).map(|(_, reason)| reason.clone()),
-                ..next_boot.unwrap_or_else(|| views::next_boot(intent.resolve(node)))
-            };
+            let mut next_boot = views::next_boot(intent.resolve(node));
+            if let Some((name, reported)) = controller.and_then(|name| reported.get_key_value(name)) {
+                next_boot = reported
+                    .boots(node)
+                    .into_iter()
+                    .fold(next_boot, |own, boots| as_reported(own, boots, name));
+                next_boot.obstacle = reported.obstacle(node).cloned();
+            }
             let last_event = last_events.get(&node.id()).cloned();
             NodeView { last_event, placement: Some(placement), ..views::node(node, next_boot) }
         }))
@@ -138,7 +122,17 @@ impl Backend for Plane {
                 "no node has this address; only controllers see unknown machines".into(),
             ));
         };
-        let timelines = self.state.query(Access::Glance, |reading| reports::timelines(reading, node.id()))?;
+        let mut timelines =
+            self.state.query(Access::Glance, |reading| reports::timelines(reading, node.id()))?;
+        // A controller that joined again has reported its history under both names.
+        let mut seen = HashSet::new();
+        timelines.sort_by(|(a, _), (b, _)| natural_order(b, a));
+        for (_, entries) in &mut timelines {
+            let known = seen.clone();
+            entries.retain(|entry| !known.contains(&(entry.first_unix_ms, entry.message.clone())));
+            seen.extend(entries.iter().map(|entry| (entry.first_unix_ms, entry.message.clone())));
+        }
+        timelines.retain(|(_, entries)| !entries.is_empty());
         let has_several = timelines.len() > 1;
         let signed = timelines.into_iter().map(|(controller, mut entries)| {
             for entry in entries.iter_mut().filter(|_| has_several) {

@@ -7,7 +7,7 @@ use rackboot_admin::http::{answer, json};
 use rackboot_admin::routes::parse_selector;
 use rackboot_admin::secret::{digest_of, new_secret};
 use rackboot_admin::{Actor, Error, unix_ms};
-use rackboot_contract::api::{DomainView, Done, NewJoinToken, Token};
+use rackboot_contract::api::{DomainApproval, DomainView, Done, NewJoinToken, Token};
 use rackboot_contract::model::Name;
 use rackboot_contract::selector::Selector;
 use rackboot_contract::sync::{Approval, Generation, JoinToken};
@@ -77,30 +77,42 @@ pub async fn invite(
     post,
     path = "/v1/domains/{name}/approve",
     params(("name" = Name, Path)),
+    request_body = DomainApproval,
     responses((status = 200, description = "What was approved", body = Done)),
 )]
 pub async fn approve(
     State(plane): Server,
     Extension(who): Extension<Actor>,
     Path(domain): Path<Name>,
+    Json(DomainApproval { generation }): Json<DomainApproval>,
 ) -> Response {
     answer(move || {
         let mut change = plane.state.change()?;
         let (fleet, to) = (change.fleet.clone(), generation_of(&change.draft, &domain)?);
-        let mut names: Vec<&str> = fleet.registry.active_of(&domain).map(|(name, _)| name.as_str()).collect();
-        let contacts = reports::contacts(&mut change.transaction, Some(&names)).map_err(unavailable)?;
-        let accepted = |name: &str| contacts.get(name)?.standing.as_ref()?.accepted;
-        names.retain(|name| accepted(name) != Some(to));
-        if names.is_empty() {
-            return Err(Error::Conflict(format!(
-                "no controller of {domain} has reported a change that is held"
-            )));
+        if generation.is_some_and(|number| number != to.number) {
+            return Err(Error::Conflict(format!("domain {domain} is at generation {}", to.number)));
         }
-        for name in &names {
-            let approval = Some(Approval { from: accepted(name), to });
+        let names: Vec<&str> = fleet.registry.active_of(&domain).map(|(name, _)| name.as_str()).collect();
+        let contacts = reports::contacts(&mut change.transaction, Some(&names)).map_err(unavailable)?;
+        let mut approved = Vec::new();
+        for name in names {
+            let standing = contacts.get(name).and_then(|contact| contact.standing.clone()).unwrap_or_default();
+            match standing.held.filter(|hold| hold.generation == to) {
+                Some(hold) => approved.push(format!("{name}, where {}", hold.message)),
+                None if generation.is_some() && standing.accepted != Some(to) => approved.push(name.into()),
+                None => continue,
+            }
+            let approval = Some(Approval { from: standing.accepted, to });
             change.draft.update(name, |controller: &mut Controller| controller.approval = approval);
         }
-        conclude(change, &who, format!("approved generation {} for {}", to.number, names.join(", ")))
+        if approved.is_empty() {
+            let number = to.number;
+            return Err(Error::Conflict(format!(
+                "no controller of {domain} has reported that generation {number} is held; to approve it for one that \
+                 is behind, use `rackboot domain approve {domain} {number}`"
+            )));
+        }
+        conclude(change, &who, format!("approved generation {} for {:.2000}", to.number, approved.join("; ")))
     })
     .await
 }

@@ -4,6 +4,7 @@ mod backend;
 mod controllers;
 mod domains;
 mod overrides;
+mod reported;
 mod tokens;
 mod views;
 

@@ -9,12 +9,12 @@ use rackboot_admin::http::{answer, json};
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Error, edit, unix_ms};
 use rackboot_contract::api::{ActionState, ActionView, DropResult, OverrideChoice, OverrideView};
-use rackboot_contract::edit::{Edit, Problem, Report};
+use rackboot_contract::edit::{Changes, Edit, Problem, Report, Rewrite};
 use rackboot_contract::intent::Intent;
 use rackboot_contract::layers;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::selector::{abridged, fold, natural_order};
-use rackboot_contract::sync::{Action, Nonce, Outcome, Override};
+use rackboot_contract::sync::{Action, Kind, Nonce, Outcome, Override};
 
 use super::Server;
 use super::controllers::check_active;
@@ -24,11 +24,12 @@ use crate::sql::Access;
 use crate::store::reports;
 
 const DEFAULT_WAIT_SECONDS: u16 = 30;
+const MAX_WAIT_SECONDS: u16 = 3600;
 /// How long after its expiry an action can still be looked up.
 const KEPT_MS: u64 = 86_400_000;
 
 /// Those of controllers that are not revoked, by controller and name.
-fn reported(state: &PlaneState, fleet: &Fleet) -> Result<Vec<(String, Override)>, Error> {
+pub(super) fn reported(state: &PlaneState, fleet: &Fleet) -> Result<Vec<(String, Override)>, Error> {
     let mut all = state.query(Access::Glance, reports::overrides)?;
     all.retain(|(name, _)| fleet.registry.controllers.get(name).is_some_and(|one| one.is_active()));
     all.sort_by(|(a, x), (b, y)| {
@@ -97,6 +98,33 @@ fn acceptable<'a>(
     if problems.is_empty() { Ok(distinct) } else { Err(problems) }
 }
 
+/// A node that the plane lacks must land in the domain of the controller that serves it, or two would, or none.
+fn staying_home(
+    fleet: &Fleet,
+    intent: &Intent,
+    all: &[(String, Override)],
+    rewrite: Rewrite,
+) -> Result<Rewrite, Vec<Problem>> {
+    let new = rewrite
+        .nodes
+        .iter()
+        .filter_map(|(id, node)| Some((*id, node.clone().filter(|node| node.check().is_ok())?)));
+    let (next, _) = Changes { nodes: new.collect(), ..Changes::default() }.applied_to(intent);
+    let strays = all.iter().filter(|(_, one)| one.kind == Kind::Node && one.object.is_some()).filter_map(
+        |(name, one)| {
+            let (node, own) =
+                (next.inventory.node(&one.name)?, &fleet.registry.controllers.get(name)?.domain);
+            let message =
+                format!("domain {own} would not select it; change it on {name}, or the domain, first");
+            next.domain_of(node)
+                .is_none_or(|domain| domain.name != *own)
+                .then(|| Problem::of_node(one.name.clone(), message))
+        },
+    );
+    let problems: Vec<Problem> = strays.collect();
+    if problems.is_empty() { Ok(rewrite) } else { Err(problems) }
+}
+
 /// Make overrides the plane's own intent.
 #[utoipa::path(
     post,
@@ -116,9 +144,27 @@ pub async fn accept_overrides(
             let rewrite = acceptable(&fleet, intent, &all).and_then(|overrides| {
                 layers::accept(intent, &overrides, &choice.fields, NodeId(fastrand::u64(..)))
             });
-            rewrite.map(Edit::Rewrite).map_err(Error::Refused)
+            rewrite
+                .and_then(|rewrite| staying_home(&fleet, intent, &all, rewrite))
+                .map(Edit::Rewrite)
+                .map_err(Error::Refused)
         };
-        json(&edit::perform_with(&*plane, make_edit, false, &who, choice.dry_run)?)
+        let report = edit::perform_with(&*plane, make_edit, false, &who, choice.dry_run)?;
+        // The old controller of a node that moves by this never sees the plane agree, and would keep it as an orphan.
+        let after = plane.state.recent();
+        let moves_now = |id: NodeId| {
+            [&fleet, &after].map(|fleet| fleet.registry.moves.contains_key(&id.to_string())) == [false, true]
+        };
+        let moved: Vec<_> = all.into_iter().filter(|(_, one)| one.id.is_some_and(moves_now)).collect();
+        if !moved.is_empty() && choice.fields.is_empty() {
+            order_drops(
+                &plane.state,
+                &moved,
+                &OverrideChoice { wait_seconds: Some(MAX_WAIT_SECONDS), ..choice },
+                &who,
+            )?;
+        }
+        json(&report)
     })
     .await
 }
@@ -130,6 +176,43 @@ fn view(id: Nonce, order: &Order, outcome: Option<Outcome>) -> ActionView {
         false => ActionState::Expired,
     };
     ActionView { id, controller: order.controller.clone(), what: order.what.clone(), state, outcome }
+}
+
+fn order_drops(
+    state: &PlaneState,
+    all: &[(String, Override)],
+    choice: &OverrideChoice,
+    who: &Actor,
+) -> Result<Vec<ActionView>, Error> {
+    let wait_seconds = choice.wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS);
+    if !(1..=MAX_WAIT_SECONDS).contains(&wait_seconds) {
+        return Err(Error::BadRequest("an action can wait for 1 to 3600 seconds".into()));
+    }
+    let (mut change, now, mut actions) = (state.change()?, unix_ms(), Vec::new());
+    change.draft.remove_where(|old: &Order| old.expires_unix_ms + KEPT_MS < now);
+    for same in all.chunk_by(|a, b| a.0 == b.0) {
+        let Ok(overrides) = layers::droppable(same.iter().map(|(_, one)| one), choice) else { continue };
+        let order = Order {
+            controller: same[0].0.clone(),
+            what: format!("drop the overrides of {}", abridged(fold(overrides.iter().map(|one| &*one.name)))),
+            action: Action::DropOverrides { overrides },
+            commit: change.draft.commit.number,
+            expires_unix_ms: now + 1000 * u64::from(wait_seconds),
+            is_claimed: false,
+        };
+        let id = new_nonce();
+        actions.push(view(id, &order, None));
+        change.draft.put(&id.to_string(), order);
+    }
+    if actions.is_empty() {
+        return Err(Error::Conflict(layers::ONLY_ADDED.into()));
+    }
+    if !choice.dry_run {
+        let orders: Vec<_> =
+            actions.iter().map(|one| format!("told {} to {}", one.controller, one.what)).collect();
+        change.commit(&who.0, &format!("{:.2000}", orders.join("; ")))?;
+    }
+    Ok(actions)
 }
 
 /// Have controllers drop overrides.
@@ -145,39 +228,8 @@ pub async fn drop_overrides(
     Json(choice): Json<OverrideChoice>,
 ) -> Response {
     answer(move || {
-        let wait_seconds = choice.wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS);
-        if !(1..=3600).contains(&wait_seconds) {
-            return Err(Error::BadRequest("an action can wait for 1 to 3600 seconds".into()));
-        }
         let all = chosen(&plane.state, &*plane.state.fresh()?, &choice)?;
-        let (mut change, now, mut actions) = (plane.state.change()?, unix_ms(), Vec::new());
-        change.draft.remove_where(|old: &Order| old.expires_unix_ms + KEPT_MS < now);
-        for same in all.chunk_by(|a, b| a.0 == b.0) {
-            let Ok(overrides) = layers::droppable(same.iter().map(|(_, one)| one), &choice) else { continue };
-            let order = Order {
-                controller: same[0].0.clone(),
-                what: format!(
-                    "drop the overrides of {}",
-                    abridged(fold(overrides.iter().map(|one| &*one.name)))
-                ),
-                action: Action::DropOverrides { overrides },
-                commit: change.draft.commit.number,
-                expires_unix_ms: now + 1000 * u64::from(wait_seconds),
-                is_claimed: false,
-            };
-            let id = new_nonce();
-            actions.push(view(id, &order, None));
-            change.draft.put(&id.to_string(), order);
-        }
-        if actions.is_empty() {
-            return Err(Error::Conflict(layers::ONLY_ADDED.into()));
-        }
-        if !choice.dry_run {
-            let orders: Vec<_> =
-                actions.iter().map(|one| format!("told {} to {}", one.controller, one.what)).collect();
-            change.commit(&who.0, &format!("{:.2000}", orders.join("; ")))?;
-        }
-        json(&DropResult { effect: None, actions })
+        json(&DropResult { effect: None, actions: order_drops(&plane.state, &all, &choice, &who)? })
     })
     .await
 }

@@ -9,6 +9,7 @@ use rackboot_contract::model::Name;
 use rackboot_contract::selector::{fold, natural_order};
 use rackboot_contract::sync::{Generation, Role};
 
+use super::reported::Reported;
 use crate::fleet::{Access, Controller, Fleet};
 use crate::plane::State;
 use crate::sql;
@@ -37,8 +38,8 @@ fn controller_view(
         (Access::Revoked(_), _) => ControllerState::Revoked,
         (Access::Unconfirmed, _) => ControllerState::Unconfirmed,
         _ if is_silent(seconds_since_contact) => ControllerState::Unknown,
-        (_, Some(standing)) if standing.accepted == Some(wanted) => ControllerState::Current,
         (_, Some(standing)) if standing.held.is_some() => ControllerState::Held,
+        (_, Some(standing)) if standing.accepted == Some(wanted) => ControllerState::Current,
         _ => ControllerState::Behind,
     };
     ControllerView {
@@ -107,21 +108,12 @@ pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
         attention: Vec::new(),
     };
     let mut attention = BTreeMap::<String, Vec<&str>>::new();
+    let mut reported = HashMap::new();
     for domain in &domains {
         let active = || domain.controllers.iter().filter(|one| one.state != ControllerState::Revoked);
         let primary = active().find(|one| one.role == Role::Primary);
-        let is_heard = |one: &&ControllerView| {
-            !matches!(one.state, ControllerState::Unknown | ControllerState::Unconfirmed)
-        };
-        match primary.filter(is_heard).and_then(|primary| primary.reported.as_ref()) {
-            // A controller counts its own nodes too.
-            Some(standing) => {
-                let bootable = standing.readiness.nodes_bootable.min(domain.nodes);
-                status.nodes_bootable += bootable;
-                status.nodes_on_own_disk += standing.readiness.nodes_on_own_disk.min(domain.nodes - bootable);
-            }
-            None => status.nodes_unknown += domain.nodes,
-        }
+        let standing = primary.filter(|one| one.state.is_heard()).and_then(|one| one.reported.as_ref());
+        reported.extend(standing.map(|standing| (&domain.name, Reported::new(&standing.readiness))));
         if primary.is_none() {
             let concern = "no primary controller has joined; see `rackboot domain token`";
             attention.entry(concern.into()).or_default().push(&domain.name);
@@ -138,6 +130,23 @@ pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
                 .into_iter()
                 .for_each(|concern| attention.entry(concern).or_default().push(&controller.name));
         }
+    }
+    for (node, domain) in intent.inventory.nodes().filter_map(|node| Some((node, intent.domain_of(node)?))) {
+        match reported.get(&domain.name).map(|one| (one.obstacle(node), one.boots(node))) {
+            Some((Some(_), _)) => {}
+            Some((None, Some(boots))) if boots.profile.is_some() => status.nodes_bootable += 1,
+            Some((None, Some(_))) => status.nodes_on_own_disk += 1,
+            _ => status.nodes_unknown += 1,
+        }
+    }
+    let overrides =
+        if fleet.registry.moves.is_empty() { Vec::new() } else { super::overrides::reported(state, &fleet)? };
+    for (_, one) in overrides
+        .iter()
+        .filter(|(_, one)| one.id.is_some_and(|id| fleet.registry.moves.contains_key(&id.to_string())))
+    {
+        let concern = "an override keeps it on its old controller; see `rackboot override drop`";
+        attention.entry(concern.into()).or_default().push(&one.name);
     }
     status.attention =
         attention.into_iter().map(|(concern, names)| format!("{}: {concern}", fold(names))).collect();

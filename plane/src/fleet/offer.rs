@@ -7,7 +7,7 @@ use rackboot_contract::sync::{Generation, Notice, Offer, OfferedNode, OfferedPro
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Controller, Fleet};
+use super::{Controller, Fleet, Order};
 
 /// Whether `node` gives its domain a need for `profile`.
 pub(super) fn concerns(profile: &Profile, node: NodeRef<'_>) -> bool {
@@ -25,12 +25,22 @@ fn raw(value: &impl Serialize) -> Box<RawValue> {
 }
 
 impl Fleet {
+    /// With their ids.
+    pub fn waiting_orders(
+        &self,
+        controller: &str,
+        now_unix_ms: u64,
+    ) -> impl Iterator<Item = (&String, &Order)> {
+        self.registry
+            .orders
+            .iter()
+            .filter(move |(_, order)| order.controller == controller && order.is_waiting(now_unix_ms))
+    }
+
     /// None if the domain is gone.
     pub fn notice(&self, name: &str, controller: &Controller, now_unix_ms: u64) -> Option<Notice> {
         let generation = *self.registry.generations.get(&*controller.domain)?;
-        let orders = self.registry.orders.iter();
-        let mut waiting: Vec<_> =
-            orders.filter(|(_, order)| order.controller == name && order.is_waiting(now_unix_ms)).collect();
+        let mut waiting: Vec<_> = self.waiting_orders(name, now_unix_ms).collect();
         waiting.sort_by_key(|(_, order)| order.commit);
         let notice = Notice {
             tag: String::new(),

@@ -53,17 +53,20 @@ pub async fn watch(
     let deadline = Instant::now() + Duration::from_secs(MAX_WAIT_SECONDS.min(wait.into()));
     let mut fleets = plane.state.fleet.subscribe();
     loop {
-        let notice = {
-            let fleet = fleets.borrow_and_update();
+        let (notice, next_expiry) = {
+            let (fleet, now) = (fleets.borrow_and_update(), unix_ms());
             let (name, controller) = caller.within(&fleet)?;
-            fleet.notice(name, controller, unix_ms()).ok_or_else(no_domain)?
+            let expiries = fleet.waiting_orders(name, now).map(|(_, order)| order.expires_unix_ms - now);
+            (fleet.notice(name, controller, now).ok_or_else(no_domain)?, expiries.min())
         };
         if tag.as_ref() != Some(&notice.tag) {
             return Ok(Json(notice).into_response());
         }
         // A replica that has lost its database cannot know that nothing changed.
         plane.check_ready()?;
-        if timeout_at(deadline, fleets.changed()).await.is_err() {
+        let until =
+            next_expiry.map_or(deadline, |ms| deadline.min(Instant::now() + Duration::from_millis(ms)));
+        if timeout_at(until, fleets.changed()).await.is_err() && until == deadline {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
     }

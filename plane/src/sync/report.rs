@@ -35,7 +35,7 @@ fn content_of(key: &ObservationKey, json: &str) -> Option<Content> {
         },
         ObservationKey::Status => serde_json::from_str::<Standing>(json).ok().map(|_| None)?,
         ObservationKey::Action(_) => serde_json::from_str::<Outcome>(json).ok().map(|_| None)?,
-        ObservationKey::Override(kind, name) => serde_json::from_str::<Override>(json)
+        ObservationKey::Override { kind, name, .. } => serde_json::from_str::<Override>(json)
             .ok()
             .filter(|one| one.kind == *kind && one.name == *name)
             .map(|_| None)?,
@@ -71,7 +71,7 @@ fn take_in(plane: &Plane, caller: Caller, report: &Report) -> Result<Receipt, Er
         let verdict = cursor.advance(report);
         if let Verdict::Apply { completes_snapshot } = verdict {
             let is_unbounded = |key: &ObservationKey| {
-                matches!(key, ObservationKey::Override(..) | ObservationKey::Action(_))
+                matches!(key, ObservationKey::Override { .. } | ObservationKey::Action(_))
             };
             if observations.keys().any(is_unbounded)
                 && reports::count_of(transaction, name)? > MAX_OBSERVATIONS
