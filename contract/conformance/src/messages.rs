@@ -114,7 +114,8 @@ pub fn holding(accepted: &str, held: &str) -> Value {
 pub fn override_of(record: &Value, state: &str) -> Value {
     let name = text(&record["node"]["name"]);
     let value = json!({"kind": "node", "name": name, "id": record["id"], "state": state});
-    json!({"key": format!("override/node/{name}"), "value": value})
+    let suffix = if state == "removed" { "/removed" } else { "" };
+    json!({"key": format!("override/node/{name}{suffix}"), "value": value})
 }
 
 /// An override that sets one field, such as `vars.a`, which the intent lacks.

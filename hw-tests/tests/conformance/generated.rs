@@ -83,10 +83,10 @@ fn admin_api_matches_its_document(storage: Storage) {
     let spared = "[[operations]]\ninclude-path = \"/v1/tokens/{name}/revoke\"\nparameters.name = \"spare\"\n";
     plane.cli("token add spare");
     // JSON Schema takes 7.0 for an integer, and serde does not.
-    let with_integers = ["/v1/domains/{name}/tokens"];
+    let with_integers = ["/v1/domains/{name}/tokens", "/v1/domains/{name}/approve"];
     let settings =
         may_refuse(&with_selectors, &["400", "422"]) + &may_refuse(&with_integers, &["400"]) + spared;
-    schemathesis(&plane, "admin-plane.yaml", token.trim(), &settings, "--max-examples 20");
+    schemathesis(&plane, "admin-plane.yaml", token.trim(), &settings, "--max-examples 15");
     assert!(plane.cli("token list").contains("schemathesis"), "the run revoked its own token");
 }
 

@@ -150,9 +150,9 @@ pub fn p6_a_controller_reaches_only_its_own_domain(site: &Site) -> Result<()> {
     let intent = owner.intent()?;
     let record = intent.node(&node.name)?;
     let incarnation = owner.begin(&[changed(record, "vars.a")])?;
-    let forged = [accepted(intent.generation()), override_of(record, "removed")];
+    let forged = [accepted(intent.generation()), changed(record, "vars.b"), override_of(record, "removed")];
     outsider.report(&incarnation.report(0, 20, &forged))?;
-    outsider.report(&incarnation.report(10, 30, &[deleted(override_of(record, "removed"))]))?;
+    outsider.report(&incarnation.report(10, 30, &[deleted(changed(record, "vars.a"))]))?;
     settle();
     let when = "after reports from another domain";
     let empty = incarnation.report(10, 10, &[]);
