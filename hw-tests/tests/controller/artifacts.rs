@@ -116,8 +116,7 @@ fn a_node_keeps_its_profile_until_the_next_one_has_its_files() {
     let kernel = site.set_profile("next");
     site.plane.cli("node set n1 --profile next");
     site.plane.cli("profile remove linux");
-    site.add_nodes(2..=2, "r1");
-    site.plane.cli("node set n2 --profile next");
+    site.plane.cli(&format!("{} --label rack=r1 --profile next", add_node(2)));
     controller.daemon.cli("sync now");
     controller.crash_and_restart();
     controller.wait_for_trouble("FilesFetched", "FetchFailed");

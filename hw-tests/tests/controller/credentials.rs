@@ -46,7 +46,7 @@ fn c6_a_revoked_controller_goes_on_serving() {
     site.plane.cli("controller revoke r1-1");
     let next_kernel = site.set_profile("linux");
     for _ in ["before a restart", "after it"] {
-        assert_says(&controller.wait_for_trouble("PlaneReached", "Revoked"), "revoked");
+        assert_says(&controller.wait_for_trouble("PlaneReached", "Revoked"), "join");
         controller.daemon.refusal("sync now");
         controller.assert_boots(&kernel);
         controller.crash_and_restart();

@@ -82,6 +82,23 @@ fn five_nodes_may_go_from_a_small_domain_but_not_its_last_one() {
 }
 
 #[test]
+fn a_profile_that_was_set_aside_is_held_if_its_retry_is_a_mass_removal() {
+    let (site, kernel) = Site::start(10);
+    let controller = site.joined_controller();
+    controller.daemon.cli("node set n1 --unset labels.rack");
+    site.plane.cli("profile set linux --select n1 --cmdline rack={{labels.rack}}");
+    controller.sync();
+    assert_eq!(names(&controller.sync_status()["set_aside"]), ["linux"]);
+
+    controller.daemon.cli("override drop n1");
+    wait_for_hold(&site, &controller, "MassRemoval");
+    controller.assert_boots(&kernel);
+    controller.daemon.cli("sync approve");
+    assert_eq!(controller.daemon.json("status")["nodes_on_own_disk"], 9);
+    assert_eq!(controller.boot(1).cmdline, "rack=r1");
+}
+
+#[test]
 fn c11_intent_from_a_restored_plane_is_held() {
     let (mut site, _) = Site::start(2);
     let mut controller = site.joined_controller();

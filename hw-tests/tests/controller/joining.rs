@@ -91,6 +91,19 @@ fn the_token_can_come_from_standard_input() {
 }
 
 #[test]
+fn after_joining_again_the_plane_shows_each_event_once() {
+    let (site, kernel) = Site::start(1);
+    let controller = site.joined_controller();
+    controller.assert_boots(&kernel);
+    wait_for("the plane has the boot", || site.plane.cli("why n1"), |why| why.contains("/kernel"));
+
+    controller.join(&site.token("r1"));
+    controller.curl("http://192.0.2.1/after-joining");
+    wait_for("the new controller reports", || site.plane.cli("why n1"), |why| why.contains("after-joining"));
+    assert_eq!(times_sent(&site.plane.json("why n1"), "/kernel"), 1);
+}
+
+#[test]
 fn another_domain_is_refused_until_the_first_is_left() {
     let (site, kernel) = Site::start(1);
     site.add_nodes(2..=2, "r2");

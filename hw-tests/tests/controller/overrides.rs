@@ -1,6 +1,6 @@
 //! Local edits of the plane's objects.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::fixture::*;
 
@@ -34,12 +34,8 @@ fn c9_an_override_outlives_the_outage_and_shows_on_the_plane() {
     assert_eq!(pin["controller"], "r1-1");
     assert_eq!(pin["fields"], json!([{"field": "profile", "local": "rescue", "upstream": null}]));
     assert!(site.node("n1")["profile"].is_null(), "a report is not intent");
-    let rescues = |why: &Value| -> u64 {
-        let sent =
-            items(&why["events"]).iter().filter(|event| text(&event["message"]).contains("rescue/1/kernel"));
-        sent.map(|event| event["count"].as_u64().unwrap()).sum()
-    };
-    wait_for("the plane has the offline boots too", || site.plane.json("why n1"), |why| rescues(why) == 3);
+    let rescues = || times_sent(&site.plane.json("why n1"), "rescue/1/kernel");
+    wait_for("the plane has the offline boots too", rescues, |&count| count == 3);
 
     // A change of the same field on the plane loses; the same value ends the override for good.
     site.plane.cli("node set n1 --profile linux");
@@ -208,4 +204,44 @@ fn an_orphan_keeps_a_node_from_moving_until_it_is_dropped() {
     wait_for("the node arrives", || new.node_count(), |&count| count == 2);
     assert!(new.boot(2).kernel == kernel);
     assert_eq!(old.node_count(), 1);
+}
+
+#[test]
+fn accepting_a_local_relabel_completes_the_move() {
+    let (site, kernel) = Site::start(2);
+    site.add_nodes(3..=3, "r2");
+    site.plane.cli("domain add r2 --select rack=r2");
+    let (old, new) = (site.joined_controller(), Controller::start(&site));
+    new.join(&site.token("r2"));
+    old.daemon.cli("node set n2 --label rack=r2");
+    site.wait_for_overrides(&["node n2 changed labels.rack"]);
+
+    site.plane.cli("override accept n2");
+    wait_for("the node arrives", || new.node_count(), |&count| count == 2);
+    assert!(new.boot(2).kernel == kernel);
+    assert_eq!(old.node_count(), 1);
+    site.wait_for_overrides(&[]);
+}
+
+#[test]
+fn a_profile_that_was_removed_locally_comes_back_with_the_uplink_cut() {
+    let (site, kernel) = Site::start(1);
+    let mut controller = site.joined_controller();
+    controller.cut();
+    controller.daemon.cli("profile remove linux");
+    controller.crash_and_restart();
+    assert_eq!(controller.overrides(), ["profile linux removed"]);
+    controller.daemon.cli("override drop --profile linux");
+    controller.assert_boots(&kernel);
+}
+
+#[test]
+fn a_removed_node_and_the_one_that_took_its_name_are_both_listed() {
+    let (site, _) = Site::start(3);
+    let controller = site.joined_controller();
+    controller.daemon.cli("node remove n2");
+    controller.daemon.cli("node set n3 --name n2");
+    let both = ["node n2 changed name", "node n2 removed"];
+    assert_eq!(controller.overrides(), both);
+    site.wait_for_overrides(&both);
 }

@@ -119,11 +119,7 @@ fn lost_repeated_and_garbled_receipts_lose_and_double_nothing() {
         site.plane.json("override list")[0]["fields"],
         controller.daemon.json("override list")[0]["fields"]
     );
-    let kernels_sent = || -> u64 {
-        let why = site.plane.json("why n1");
-        let sent = items(&why["events"]).iter().filter(|event| text(&event["message"]).contains("/kernel"));
-        sent.map(|event| event["count"].as_u64().unwrap()).sum()
-    };
+    let kernels_sent = || times_sent(&site.plane.json("why n1"), "/kernel");
     wait_for("the plane has each boot once", kernels_sent, |&count| count == boots);
 }
 

@@ -11,7 +11,9 @@ use std::ops::Range;
 use self::model::{LocalEdits, Model};
 use crate::fixture::*;
 
-const STEPS: usize = 200;
+const STEPS: usize = 300;
+/// A restore or a removal could hide a fault from one check at the end.
+const STEPS_BETWEEN_CHECKS: usize = 100;
 const DOMAINS: [&str; 3] = ["r1", "r2", "r3"];
 
 struct Follower {
@@ -94,9 +96,11 @@ fn run(seed: u64) {
         simulation.step = step;
         // Each step has its own numbers, so one that depends on timing shifts no other.
         simulation.take_step(&mut seeds.fork());
+        if step % STEPS_BETWEEN_CHECKS == 0 {
+            simulation.heal();
+            simulation.assert_converged();
+        }
     }
-    simulation.heal();
-    simulation.assert_converged();
     simulation.undo_local_edits();
     simulation.assert_converged();
 }
