@@ -117,6 +117,48 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/render:
+    get:
+      summary: Show what a node's next boot gets.
+      operationId: render
+      parameters:
+      - name: of
+        in: query
+        description: A node's name, or one of its addresses.
+        required: true
+        schema:
+          type: string
+      - name: document
+        in: query
+        description: The document whose content to show.
+        required: false
+        schema:
+          type: string
+      - name: profile
+        in: query
+        description: A profile to preview, in place of the node's own.
+        required: false
+        schema:
+          $ref: "#/components/schemas/Name"
+      responses:
+        "200":
+          description: As the node would get it
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Rendering"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /v1/edits:
     post:
       summary: Make an edit, all or nothing.
@@ -267,6 +309,35 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/installs:
+    post:
+      summary: Arm one boot of an installer, or cancel that.
+      operationId: install
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/InstallOrder"
+        required: true
+      responses:
+        "200":
+          description: What it did
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Issued"
         4XX:
           description: The request is refused
           content:
@@ -470,7 +541,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/DropResult"
+                $ref: "#/components/schemas/Issued"
         4XX:
           description: The request is refused
           content:
@@ -535,8 +606,15 @@ components:
           minimum: 0
     Bmc:
       type: object
-      description: Known to DNS as `NODE-bmc`. It is never offered a boot file.
+      description: >-
+        It is never offered a boot file. Without any interface beside it, it stands for
+        a device such as a switch.
       properties:
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Its DNS name. The default is `NODE-bmc`, or a device's own name.
+          - type: "null"
         mac:
           oneOf:
           - $ref: "#/components/schemas/Mac"
@@ -671,20 +749,6 @@ components:
           - string
           - "null"
           description: Of the last attempt.
-    DropResult:
-      type: object
-      description: "What a drop did: on a controller its effect, and on the plane the actions that carry it out."
-      required:
-      - actions
-      properties:
-        effect:
-          oneOf:
-          - $ref: "#/components/schemas/EditReport"
-          - type: "null"
-        actions:
-          type: array
-          items:
-            $ref: "#/components/schemas/ActionView"
     Edit:
       oneOf:
       - type: object
@@ -747,6 +811,17 @@ components:
                     - $ref: "#/components/schemas/Ipv4"
                     - type: "null"
                     default: null
+                  bmc_name:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                    - type: "null"
+                    default: null
+                  interfaces:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Interface"
+                    description: Replaces the whole list, unless it is empty.
+                    default: []
                   profile:
                     oneOf:
                     - $ref: "#/components/schemas/Name"
@@ -927,6 +1002,10 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/DomainChange"
+        installs:
+          type: array
+          items:
+            $ref: "#/components/schemas/InstallChange"
         unchanged:
           type: integer
           description: Objects that were named and are already as asked.
@@ -968,7 +1047,7 @@ components:
         field:
           type: string
           description: |-
-            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
+            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `templates.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
             `mac`, `ip` or `ipv6` for the first interface.
         local:
           description: Null if it is unset.
@@ -1017,6 +1096,77 @@ components:
       - MassRemoval
       - NotDescended
       - Other
+    InstallChange:
+      type: object
+      required:
+      - nodes
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The installer that is armed. None if the install is cancelled.
+          - type: "null"
+        nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+    InstallGroup:
+      allOf:
+      - $ref: "#/components/schemas/InstallView"
+      - type: object
+        required:
+        - nodes
+        properties:
+          nodes:
+            type: string
+            description: As host ranges.
+    InstallOrder:
+      type: object
+      required:
+      - nodes
+      properties:
+        nodes:
+          $ref: "#/components/schemas/Selector"
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The installer. The default is each node's own.
+          - type: "null"
+        cancel:
+          type: boolean
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          description: "Only on the plane: how long controllers have to claim it. The default is 30."
+          maximum: 3600
+          minimum: 1
+        dry_run:
+          type: boolean
+      additionalProperties: false
+    InstallState:
+      type: string
+      enum:
+      - armed
+      - started
+      - done
+      - disarmed
+    InstallView:
+      type: object
+      required:
+      - profile
+      - state
+      - unix_ms
+      properties:
+        profile:
+          $ref: "#/components/schemas/Name"
+        state:
+          $ref: "#/components/schemas/InstallState"
+        unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          description: When it came to this state. For several nodes, the last of them.
+          minimum: 0
     Interface:
       type: object
       description: >-
@@ -1048,11 +1198,28 @@ components:
       type: string
       format: ipv6
       description: An IPv6 address
+    Issued:
+      type: object
+      description: >-
+        What a command did at once, and on the plane the actions that carry out the
+        rest.
+      required:
+      - actions
+      properties:
+        effect:
+          oneOf:
+          - $ref: "#/components/schemas/EditReport"
+          - type: "null"
+        actions:
+          type: array
+          items:
+            $ref: "#/components/schemas/ActionView"
     Kind:
       type: string
       enum:
       - node
       - profile
+      - record
     LeaseView:
       type: object
       required:
@@ -1256,6 +1423,17 @@ components:
           - $ref: "#/components/schemas/Ipv4"
           - type: "null"
           default: null
+        bmc_name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        interfaces:
+          type: array
+          items:
+            $ref: "#/components/schemas/Interface"
+          description: Replaces the whole list, unless it is empty.
+          default: []
         profile:
           oneOf:
           - $ref: "#/components/schemas/Name"
@@ -1324,6 +1502,10 @@ components:
           last_event:
             oneOf:
             - $ref: "#/components/schemas/TimelineEntry"
+            - type: "null"
+          install:
+            oneOf:
+            - $ref: "#/components/schemas/InstallView"
             - type: "null"
           placement:
             oneOf:
@@ -1549,6 +1731,17 @@ components:
           type: integer
           format: int32
           description: Among the profiles that select a node, the highest wins.
+        templates:
+          type: object
+          description: Rendered for each node that asks, as `user-data` or a kickstart file is.
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        install:
+          type: boolean
+          description: It may wipe a disk, so it boots only when it is armed for a node, and then once.
       additionalProperties: false
     ProfileChange:
       type: object
@@ -1602,11 +1795,23 @@ components:
           - "null"
           format: int32
           default: null
+        templates:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        install:
+          type: boolean
+          description: Marks it as an installer, for good.
+          default: false
         unset:
           type: array
           items:
             type: string
-          description: "Fields to clear first: `initrds`, `select` or `files.NAME`."
+          description: "Fields to clear first: `initrds`, `select`, `files.NAME` or `templates.NAME`."
           default: []
       additionalProperties: false
     ProfileView:
@@ -1667,6 +1872,47 @@ components:
             $ref: "#/components/schemas/Boots"
           description: What every node that is served boots next.
           default: []
+        installs:
+          type: array
+          items:
+            $ref: "#/components/schemas/InstallGroup"
+          default: []
+    Rendering:
+      type: object
+      description: What a node's next boot gets.
+      required:
+      - documents
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the node's own disk.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          minimum: 0
+        cmdline:
+          type:
+          - string
+          - "null"
+        script:
+          type:
+          - string
+          - "null"
+          description: Only from a controller, and only for what the node does boot next.
+        documents:
+          type: array
+          items:
+            type: string
+          description: Their names.
+        content:
+          type:
+          - string
+          - "null"
+          description: Of the document that was asked for.
     Revision:
       type: object
       description: >-
@@ -1759,25 +2005,29 @@ components:
     SyncStatus:
       type: object
       required:
-      - plane
-      - domain
-      - controller
-      - role
+      - url
       - set_aside
       - overrides
       - unreported
       - downloads
       - conditions
       properties:
-        plane:
+        url:
           type: string
-          description: The URL in use.
+          description: That of the plane's which is in use, or OpenCHAMI's.
         domain:
-          $ref: "#/components/schemas/Name"
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: These three are None with OpenCHAMI.
+          - type: "null"
         controller:
-          type: string
+          type:
+          - string
+          - "null"
         role:
-          $ref: "#/components/schemas/Role"
+          oneOf:
+          - $ref: "#/components/schemas/Role"
+          - type: "null"
         seconds_since_contact:
           type:
           - integer

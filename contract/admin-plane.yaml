@@ -117,6 +117,48 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/render:
+    get:
+      summary: Show what a node's next boot gets.
+      operationId: render
+      parameters:
+      - name: of
+        in: query
+        description: A node's name, or one of its addresses.
+        required: true
+        schema:
+          type: string
+      - name: document
+        in: query
+        description: The document whose content to show.
+        required: false
+        schema:
+          type: string
+      - name: profile
+        in: query
+        description: A profile to preview, in place of the node's own.
+        required: false
+        schema:
+          $ref: "#/components/schemas/Name"
+      responses:
+        "200":
+          description: As the node would get it
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Rendering"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /v1/edits:
     post:
       summary: Make an edit, all or nothing.
@@ -487,7 +529,36 @@ paths:
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/DropResult"
+                $ref: "#/components/schemas/Issued"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/installs:
+    post:
+      summary: Have primaries arm one boot of an installer, or cancel that.
+      operationId: install
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/InstallOrder"
+        required: true
+      responses:
+        "200":
+          description: The pins, and an action for each controller
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Issued"
         4XX:
           description: The request is refused
           content:
@@ -707,6 +778,23 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Outcome"
           - type: "null"
+    Addressing:
+      type: object
+      required:
+      - subnets
+      - domain
+      - http_port
+      properties:
+        subnets:
+          type: array
+          items:
+            $ref: "#/components/schemas/Subnet"
+        domain:
+          type: string
+        http_port:
+          type: integer
+          maximum: 65535
+          minimum: 0
     AdminTokenView:
       type: object
       required:
@@ -759,8 +847,15 @@ components:
           type: string
     Bmc:
       type: object
-      description: Known to DNS as `NODE-bmc`. It is never offered a boot file.
+      description: >-
+        It is never offered a boot file. Without any interface beside it, it stands for
+        a device such as a switch.
       properties:
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Its DNS name. The default is `NODE-bmc`, or a device's own name.
+          - type: "null"
         mac:
           oneOf:
           - $ref: "#/components/schemas/Mac"
@@ -956,20 +1051,6 @@ components:
       properties:
         message:
           type: string
-    DropResult:
-      type: object
-      description: "What a drop did: on a controller its effect, and on the plane the actions that carry it out."
-      required:
-      - actions
-      properties:
-        effect:
-          oneOf:
-          - $ref: "#/components/schemas/EditReport"
-          - type: "null"
-        actions:
-          type: array
-          items:
-            $ref: "#/components/schemas/ActionView"
     Edit:
       oneOf:
       - type: object
@@ -1032,6 +1113,17 @@ components:
                     - $ref: "#/components/schemas/Ipv4"
                     - type: "null"
                     default: null
+                  bmc_name:
+                    oneOf:
+                    - $ref: "#/components/schemas/Name"
+                    - type: "null"
+                    default: null
+                  interfaces:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Interface"
+                    description: Replaces the whole list, unless it is empty.
+                    default: []
                   profile:
                     oneOf:
                     - $ref: "#/components/schemas/Name"
@@ -1212,6 +1304,10 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/DomainChange"
+        installs:
+          type: array
+          items:
+            $ref: "#/components/schemas/InstallChange"
         unchanged:
           type: integer
           description: Objects that were named and are already as asked.
@@ -1253,7 +1349,7 @@ components:
         field:
           type: string
           description: |-
-            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
+            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `templates.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
             `mac`, `ip` or `ipv6` for the first interface.
         local:
           description: Null if it is unset.
@@ -1278,6 +1374,7 @@ components:
       - nodes_unknown
       - nodes_in_no_domain
       - nodes_moving
+      - installs
       - attention
       properties:
         version:
@@ -1307,6 +1404,11 @@ components:
           description: As host ranges; empty if there are none.
         nodes_moving:
           type: string
+        installs:
+          type: array
+          items:
+            $ref: "#/components/schemas/InstallGroup"
+          description: As controllers last reported them.
         attention:
           type: array
           items:
@@ -1337,6 +1439,77 @@ components:
       - MassRemoval
       - NotDescended
       - Other
+    InstallChange:
+      type: object
+      required:
+      - nodes
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The installer that is armed. None if the install is cancelled.
+          - type: "null"
+        nodes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+    InstallGroup:
+      allOf:
+      - $ref: "#/components/schemas/InstallView"
+      - type: object
+        required:
+        - nodes
+        properties:
+          nodes:
+            type: string
+            description: As host ranges.
+    InstallOrder:
+      type: object
+      required:
+      - nodes
+      properties:
+        nodes:
+          $ref: "#/components/schemas/Selector"
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The installer. The default is each node's own.
+          - type: "null"
+        cancel:
+          type: boolean
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          description: "Only on the plane: how long controllers have to claim it. The default is 30."
+          maximum: 3600
+          minimum: 1
+        dry_run:
+          type: boolean
+      additionalProperties: false
+    InstallState:
+      type: string
+      enum:
+      - armed
+      - started
+      - done
+      - disarmed
+    InstallView:
+      type: object
+      required:
+      - profile
+      - state
+      - unix_ms
+      properties:
+        profile:
+          $ref: "#/components/schemas/Name"
+        state:
+          $ref: "#/components/schemas/InstallState"
+        unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          description: When it came to this state. For several nodes, the last of them.
+          minimum: 0
     Interface:
       type: object
       description: >-
@@ -1368,11 +1541,28 @@ components:
       type: string
       format: ipv6
       description: An IPv6 address
+    Issued:
+      type: object
+      description: >-
+        What a command did at once, and on the plane the actions that carry out the
+        rest.
+      required:
+      - actions
+      properties:
+        effect:
+          oneOf:
+          - $ref: "#/components/schemas/EditReport"
+          - type: "null"
+        actions:
+          type: array
+          items:
+            $ref: "#/components/schemas/ActionView"
     Kind:
       type: string
       enum:
       - node
       - profile
+      - record
     LocalBoot:
       type: string
       description: How iPXE hands over to the node's own disk.
@@ -1552,6 +1742,17 @@ components:
           - $ref: "#/components/schemas/Ipv4"
           - type: "null"
           default: null
+        bmc_name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        interfaces:
+          type: array
+          items:
+            $ref: "#/components/schemas/Interface"
+          description: Replaces the whole list, unless it is empty.
+          default: []
         profile:
           oneOf:
           - $ref: "#/components/schemas/Name"
@@ -1620,6 +1821,10 @@ components:
           last_event:
             oneOf:
             - $ref: "#/components/schemas/TimelineEntry"
+            - type: "null"
+          install:
+            oneOf:
+            - $ref: "#/components/schemas/InstallView"
             - type: "null"
           placement:
             oneOf:
@@ -1792,6 +1997,9 @@ components:
           description: >-
             Whether that controller is silent or missing, so that the node may have done
             more than is shown.
+    Pool:
+      type: string
+      description: A range of addresses, as in 192.0.2.200-192.0.2.250
     Problem:
       type: object
       description: One reason to refuse an edit.
@@ -1842,6 +2050,17 @@ components:
           type: integer
           format: int32
           description: Among the profiles that select a node, the highest wins.
+        templates:
+          type: object
+          description: Rendered for each node that asks, as `user-data` or a kickstart file is.
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        install:
+          type: boolean
+          description: It may wipe a disk, so it boots only when it is armed for a node, and then once.
       additionalProperties: false
     ProfileChange:
       type: object
@@ -1895,11 +2114,23 @@ components:
           - "null"
           format: int32
           default: null
+        templates:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        install:
+          type: boolean
+          description: Marks it as an installer, for good.
+          default: false
         unset:
           type: array
           items:
             type: string
-          description: "Fields to clear first: `initrds`, `select` or `files.NAME`."
+          description: "Fields to clear first: `initrds`, `select`, `files.NAME` or `templates.NAME`."
           default: []
       additionalProperties: false
     ProfileView:
@@ -1960,6 +2191,47 @@ components:
             $ref: "#/components/schemas/Boots"
           description: What every node that is served boots next.
           default: []
+        installs:
+          type: array
+          items:
+            $ref: "#/components/schemas/InstallGroup"
+          default: []
+    Rendering:
+      type: object
+      description: What a node's next boot gets.
+      required:
+      - documents
+      properties:
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None for the node's own disk.
+          - type: "null"
+        revision:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          minimum: 0
+        cmdline:
+          type:
+          - string
+          - "null"
+        script:
+          type:
+          - string
+          - "null"
+          description: Only from a controller, and only for what the node does boot next.
+        documents:
+          type: array
+          items:
+            type: string
+          description: Their names.
+        content:
+          type:
+          - string
+          - "null"
+          description: Of the document that was asked for.
     Revision:
       type: object
       description: >-
@@ -2032,11 +2304,18 @@ components:
           $ref: "#/components/schemas/Readiness"
           default:
             boots: []
+            installs: []
             nodes: 0
             nodes_bootable: 0
             nodes_on_own_disk: 0
             nodes_waiting: 0
             obstacles: []
+        addressing:
+          oneOf:
+          - $ref: "#/components/schemas/Addressing"
+            description: Its networks, with which a plane can render what a node gets.
+          - type: "null"
+          default: null
         set_aside:
           type: array
           items:
@@ -2049,6 +2328,28 @@ components:
             $ref: "#/components/schemas/Condition"
           description: Those that need attention.
           default: []
+    Subnet:
+      type: object
+      required:
+      - net
+      properties:
+        net:
+          type: string
+        pool:
+          oneOf:
+          - $ref: "#/components/schemas/Pool"
+          - type: "null"
+        router:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+        server:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+            description: >-
+              Our address as this subnet's nodes reach it. Unknown while the interface or
+              route is missing.
+          - type: "null"
     Timeline:
       type: object
       required:

@@ -363,7 +363,54 @@ components:
             type: string
             enum:
             - drop_overrides
+      - type: object
+        description: |-
+          Arm one boot of an installer for each node, or for none. It is only for a primary, and follows the intent in
+          which those nodes are pinned to `local-disk` or to an installer.
+        required:
+        - armings
+        - kind
+        properties:
+          armings:
+            type: array
+            items:
+              $ref: "#/components/schemas/Arming"
+          kind:
+            type: string
+            enum:
+            - install
+      - type: object
+        description: Disarm these nodes, and forget their installs.
+        required:
+        - nodes
+        - kind
+        properties:
+          nodes:
+            type: array
+            items:
+              $ref: "#/components/schemas/NodeId"
+          kind:
+            type: string
+            enum:
+            - cancel_installs
       description: Something to be done once. Later versions may add kinds.
+    Addressing:
+      type: object
+      required:
+      - subnets
+      - domain
+      - http_port
+      properties:
+        subnets:
+          type: array
+          items:
+            $ref: "#/components/schemas/Subnet"
+        domain:
+          type: string
+        http_port:
+          type: integer
+          maximum: 65535
+          minimum: 0
     Approval:
       type: object
       description: An administrator's leave to take one step that the controller would hold.
@@ -377,10 +424,37 @@ components:
           - type: "null"
         to:
           $ref: "#/components/schemas/Generation"
+    Arming:
+      type: object
+      description: An order for one node.
+      required:
+      - id
+      - profile
+      - macs
+      properties:
+        id:
+          $ref: "#/components/schemas/NodeId"
+        profile:
+          $ref: "#/components/schemas/Name"
+          description: The installer.
+        macs:
+          type: array
+          items:
+            $ref: "#/components/schemas/Mac"
+          description: >-
+            Those of its interfaces, in rising order. With others, it is not the machine
+            that was meant.
     Bmc:
       type: object
-      description: Known to DNS as `NODE-bmc`. It is never offered a boot file.
+      description: >-
+        It is never offered a boot file. Without any interface beside it, it stands for
+        a device such as a switch.
       properties:
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Its DNS name. The default is `NODE-bmc`, or a device's own name.
+          - type: "null"
         mac:
           oneOf:
           - $ref: "#/components/schemas/Mac"
@@ -506,7 +580,7 @@ components:
         field:
           type: string
           description: |-
-            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
+            A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `templates.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
             `mac`, `ip` or `ipv6` for the first interface.
         local:
           description: Null if it is unset.
@@ -544,6 +618,39 @@ components:
       - MassRemoval
       - NotDescended
       - Other
+    InstallGroup:
+      allOf:
+      - $ref: "#/components/schemas/InstallView"
+      - type: object
+        required:
+        - nodes
+        properties:
+          nodes:
+            type: string
+            description: As host ranges.
+    InstallState:
+      type: string
+      enum:
+      - armed
+      - started
+      - done
+      - disarmed
+    InstallView:
+      type: object
+      required:
+      - profile
+      - state
+      - unix_ms
+      properties:
+        profile:
+          $ref: "#/components/schemas/Name"
+        state:
+          $ref: "#/components/schemas/InstallState"
+        unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          description: When it came to this state. For several nodes, the last of them.
+          minimum: 0
     Intent:
       type: object
       description: >-
@@ -649,6 +756,7 @@ components:
       enum:
       - node
       - profile
+      - record
     LocalBoot:
       type: string
       description: How iPXE hands over to the node's own disk.
@@ -728,6 +836,13 @@ components:
           $ref: "#/components/schemas/NodeId"
         node:
           $ref: "#/components/schemas/Node"
+        fault:
+          type:
+          - string
+          - "null"
+          description: >-
+            Upstream knows that this record is bad, and why. The controller keeps the
+            node's last good version.
     Nonce:
       type: string
       description: 128 random bits
@@ -834,6 +949,9 @@ components:
       - removed
       - added
       - orphan
+    Pool:
+      type: string
+      description: A range of addresses, as in 192.0.2.200-192.0.2.250
     Problem:
       type: object
       description: One reason to refuse an edit.
@@ -884,6 +1002,17 @@ components:
           type: integer
           format: int32
           description: Among the profiles that select a node, the highest wins.
+        templates:
+          type: object
+          description: Rendered for each node that asks, as `user-data` or a kickstart file is.
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        install:
+          type: boolean
+          description: It may wipe a disk, so it boots only when it is armed for a node, and then once.
       additionalProperties: false
     ProfileRecord:
       type: object
@@ -940,6 +1069,11 @@ components:
           items:
             $ref: "#/components/schemas/Boots"
           description: What every node that is served boots next.
+          default: []
+        installs:
+          type: array
+          items:
+            $ref: "#/components/schemas/InstallGroup"
           default: []
     Receipt:
       type: object
@@ -1048,11 +1182,18 @@ components:
           $ref: "#/components/schemas/Readiness"
           default:
             boots: []
+            installs: []
             nodes: 0
             nodes_bootable: 0
             nodes_on_own_disk: 0
             nodes_waiting: 0
             obstacles: []
+        addressing:
+          oneOf:
+          - $ref: "#/components/schemas/Addressing"
+            description: Its networks, with which a plane can render what a node gets.
+          - type: "null"
+          default: null
         set_aside:
           type: array
           items:
@@ -1065,6 +1206,28 @@ components:
             $ref: "#/components/schemas/Condition"
           description: Those that need attention.
           default: []
+    Subnet:
+      type: object
+      required:
+      - net
+      properties:
+        net:
+          type: string
+        pool:
+          oneOf:
+          - $ref: "#/components/schemas/Pool"
+          - type: "null"
+        router:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+        server:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+            description: >-
+              Our address as this subnet's nodes reach it. Unknown while the interface or
+              route is missing.
+          - type: "null"
     TimelineEntry:
       type: object
       required:

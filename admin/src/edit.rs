@@ -1,8 +1,10 @@
 //! The one path of every change: validate, store, serve. A dry run stops after the first step.
 
-use rackboot_contract::edit::{self, Changes, Context, Edit, Problem, Report};
-use rackboot_contract::intent::Intent;
-use rackboot_contract::model::{BootFile, NodeId, ProfileHistory};
+use rackboot_contract::api::InstallOrder;
+use rackboot_contract::edit::{self, Changes, Context, Edit, InstallChange, Problem, Report};
+use rackboot_contract::intent::{Arming, Intent};
+use rackboot_contract::model::{BootFile, NodeId, OWN_DISK, ProfileHistory};
+use rackboot_contract::selector::{abridged, fold};
 use serde::Serialize;
 
 use crate::{Actor, Backend, Error, Snapshot, unix_ms};
@@ -10,7 +12,14 @@ use crate::{Actor, Backend, Error, Snapshot, unix_ms};
 /// What the report leaves out: which fields were set, and to what.
 fn settings(edit: &Edit) -> Option<String> {
     fn shown(value: &impl Serialize) -> Option<String> {
-        serde_json::to_string(value).ok().map(|json| format!("{json:.1000}"))
+        let mut value = serde_json::to_value(value).ok()?;
+        // These may hold a password's hash or a key, which must not reach a log.
+        for table in ["vars", "templates"] {
+            if let Some(table) = value.get_mut(table) {
+                *table = table.as_object()?.keys().cloned().collect();
+            }
+        }
+        Some(format!("{:.1000}", value.to_string()))
     }
     match edit {
         Edit::AddNode { patch, .. } | Edit::SetNodes { patch, .. } => shown(patch),
@@ -18,7 +27,6 @@ fn settings(edit: &Edit) -> Option<String> {
         Edit::AddDomain(domain) | Edit::SetDomain(domain) => shown(domain),
         Edit::Apply(_) => Some("from a file".into()),
         Edit::ImportNodes(_) => Some("imported".into()),
-        Edit::Rewrite(_) => Some("ending overrides".into()),
         _ => None,
     }
 }
@@ -53,6 +61,44 @@ pub fn perform_with(
         store.commit(plan, who, format!("{:.2000}{settings}", report.lines().join("; ")))?;
     }
     Ok(report)
+}
+
+/// Checks an order to install, and pins its nodes to their disks. Returns what that did, the nodes, and what to arm.
+pub fn prepare_install(
+    backend: &dyn Backend,
+    order: &InstallOrder,
+    who: &Actor,
+) -> Result<(Report, Vec<NodeId>, Vec<Arming>), Error> {
+    let (addressing, mut ids, mut armings, mut installs) =
+        (backend.snapshot()?.addressing, Vec::new(), Vec::new(), Vec::new());
+    let make_edit = |intent: &Intent| {
+        let nodes = order
+            .nodes
+            .choose(&intent.inventory)
+            .map_err(|cause| Error::Refused(vec![Problem::general(cause)]))?;
+        ids = nodes.iter().map(|node| node.id()).collect();
+        let nodes = if order.cancel { &[] } else { &nodes[..] };
+        let pins;
+        (armings, pins) =
+            intent.plan_installs(nodes, order.profile.as_deref(), &addressing).map_err(Error::Refused)?;
+        installs = InstallChange::of(intent, armings.iter().map(|arming| (arming.id, Some(&arming.profile))));
+        Ok(Edit::Rewrite(pins))
+    };
+    let report = perform_with(backend, make_edit, false, who, order.dry_run)?;
+    let pinned = abridged(fold(report.changed_nodes.iter().map(|name| &**name)));
+    let notes =
+        (!pinned.is_empty()).then(|| format!("pinned to {OWN_DISK}, for the boots after that: {pinned}"));
+    Ok((
+        Report {
+            installs,
+            notes: notes.into_iter().collect(),
+            next_boots: Vec::new(),
+            unchanged: 0,
+            ..report
+        },
+        ids,
+        armings,
+    ))
 }
 
 /// Refuses a new revision with a file that the server lacks, unless that file `will_come`.

@@ -21,7 +21,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use rackboot_contract::addressing::Addressing;
-use rackboot_contract::api::{Artifact, NodeView, TimelineEntry};
+use rackboot_contract::api::{Artifact, NodeView, Rendering, TimelineEntry};
 use rackboot_contract::edit::Plan;
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
@@ -81,6 +81,13 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Gathers what is known of `nodes`, so that they can be shown one at a time.
     fn viewer<'a>(&'a self, snapshot: &'a Snapshot, nodes: &[NodeRef<'_>]) -> Result<Viewer<'a>, Error>;
+
+    fn render(
+        &self,
+        snapshot: &Snapshot,
+        node: NodeRef<'_>,
+        wanted: &views::Wanted,
+    ) -> Result<Rendering, Error>;
 
     /// Oldest first.
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error>;

@@ -6,7 +6,7 @@ use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Response};
-use rackboot_contract::api::{Artifact, NodeView, ProfileView, Timeline};
+use rackboot_contract::api::{Artifact, NodeView, ProfileView, Rendering, Timeline};
 use rackboot_contract::edit::{Edit, Objects, Report};
 use rackboot_contract::inventory::{Inventory, NodeRef, PortRef};
 use rackboot_contract::model::{Digest, Invalid, ProfileHistory};
@@ -30,6 +30,7 @@ pub fn router() -> OpenApiRouter<Arc<dyn Backend>> {
         .routes(routes!(list_profiles))
         .routes(routes!(export))
         .routes(routes!(timeline))
+        .routes(routes!(render))
         .routes(routes!(submit_edit))
         .routes(routes!(upload))
         .routes(routes!(artifact))
@@ -140,6 +141,37 @@ async fn timeline(State(backend): Server, Query(Whose { of }): Query<Whose>) -> 
             _ => None,
         };
         json(&Timeline { node, events: backend.timeline(machine)? })
+    })
+    .await
+}
+
+/// Show what a node's next boot gets.
+#[utoipa::path(
+    get,
+    path = "/v1/render",
+    params(views::Wanted),
+    responses((status = 200, description = "As the node would get it", body = Rendering)),
+)]
+async fn render(State(backend): Server, Query(wanted): Query<views::Wanted>) -> Response {
+    answer(move || {
+        let snapshot = backend.snapshot()?;
+        let Some(Machine::Node(node)) =
+            machine_called(&wanted.of, &snapshot.intent.inventory, &snapshot.addressing.domain)
+        else {
+            return Err(Error::NotFound(format!("there is no node {:?}", wanted.of)));
+        };
+        match backend.render(&snapshot, node, &wanted)? {
+            Rendering { profile: None, content: None, .. } if wanted.document.is_some() => {
+                let (name, document) = (node.name(), wanted.document.unwrap_or_default());
+                Err(Error::NotFound(format!(
+                    "{name} boots its own disk, and so has no document {document:?}"
+                )))
+            }
+            Rendering { content: None, documents, .. } if wanted.document.is_some() => {
+                Err(wanted.missing(&documents))
+            }
+            rendering => json(&rendering),
+        }
     })
     .await
 }

@@ -47,6 +47,15 @@ pub fn download_url(source: &str) -> Result<Url, String> {
     url.ok_or_else(|| "only paths and http, https or s3 URLs can be copied".into())
 }
 
+/// A password or a signed query must not end up in listings and exports.
+pub fn without_secrets(source: &str) -> String {
+    let Some(url) = Url::parse(source).ok().filter(|url| url.has_host() && url.scheme() != "s3") else {
+        return source.into();
+    };
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+}
+
 /// What a refusal says: its status and, from an S3 server, the code that names the cause.
 pub fn refusal(status: impl std::fmt::Display, body: &[u8]) -> String {
     let body = String::from_utf8_lossy(body);

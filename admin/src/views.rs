@@ -2,10 +2,17 @@
 
 use std::collections::HashMap;
 
-use rackboot_contract::api::{NextBoot, NodeView, ProfileView};
+use rackboot_contract::addressing::Addressing;
+use rackboot_contract::api::{NextBoot, NodeView, ProfileView, Rendering};
 use rackboot_contract::intent::{Intent, Resolution};
-use rackboot_contract::inventory::NodeRef;
+use rackboot_contract::inventory::{NodeRef, PortRef};
+use rackboot_contract::model::Name;
 use rackboot_contract::selector::natural_order;
+use rackboot_contract::template::{Boot, Document};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::Error;
 
 /// As far as the intent says.
 pub fn next_boot(resolution: Resolution<'_>) -> NextBoot {
@@ -20,16 +27,73 @@ pub fn next_boot(resolution: Resolution<'_>) -> NextBoot {
 
 pub fn node(node: NodeRef<'_>, next_boot: NextBoot) -> NodeView {
     let unpacked = node.to_node();
-    let first = unpacked.interfaces.first();
+    let first = node.ports().next();
     NodeView {
         id: node.id(),
-        mac: first.and_then(|interface| interface.mac),
-        ip: first.and_then(|interface| interface.ip),
+        mac: first.and_then(PortRef::mac),
+        ip: first.and_then(PortRef::ip),
         next_boot,
         last_event: None,
+        install: None,
         placement: None,
         node: unpacked,
     }
+}
+
+/// What to render.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Wanted {
+    /// A node's name, or one of its addresses.
+    pub of: String,
+    /// The document whose content to show.
+    pub document: Option<String>,
+    /// A profile to preview, in place of the node's own.
+    pub profile: Option<Name>,
+}
+
+impl Wanted {
+    /// `documents` are the names that there are.
+    pub fn missing(&self, documents: &[String]) -> Error {
+        let others = if documents.is_empty() { "none".into() } else { documents.join(", ") };
+        Error::NotFound(format!(
+            "there is no document {:?}; it has {others}",
+            self.document.as_deref().unwrap_or_default()
+        ))
+    }
+}
+
+/// All but the script. `content` stays empty if the profile has no such document.
+pub fn rendering(
+    intent: &Intent,
+    addressing: &Addressing,
+    node: NodeRef<'_>,
+    wanted: &Wanted,
+) -> Result<Rendering, Error> {
+    let named = wanted.profile.as_ref().map(|name| {
+        intent.live_profile(name).ok_or_else(|| Error::NotFound(format!("there is no profile {name}")))
+    });
+    // An installer's documents are worth a look before it is armed.
+    let own = || {
+        Some(intent.resolve(node))
+            .and_then(|own| if wanted.document.is_some() { own.assigned() } else { own.profile() })
+    };
+    let Some(live) = named.transpose()?.or_else(own) else { return Ok(Rendering::default()) };
+    let boot = Boot::all_of(node, addressing, &live.revision).next();
+    let boot = boot.ok_or_else(|| {
+        Error::Conflict(format!("{} has no interface through which it can boot", node.name()))
+    })?;
+    let profile = &live.revision.profile;
+    let template = profile.documents().find(|(name, _)| Some(*name) == wanted.document.as_deref());
+    let content = template.map(|(name, source)| Document::compile(name, source)?.render(&boot));
+    Ok(Rendering {
+        profile: Some(profile.name.clone()),
+        revision: Some(live.revision.number),
+        cmdline: Some(live.cmdline(&boot).map_err(Error::Conflict)?),
+        script: None,
+        documents: profile.documents().map(|(name, _)| name.into()).collect(),
+        content: content.transpose().map_err(Error::Conflict)?,
+    })
 }
 
 /// Several timelines as one, oldest first. A clock that stepped back reorders none of them in itself.

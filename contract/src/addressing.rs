@@ -5,8 +5,10 @@ use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use crate::model::Invalid;
+use crate::model::{Invalid, Ipv4};
 
 /// A range of addresses for unknown machines, both ends included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,19 +57,23 @@ impl fmt::Display for Pool {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Subnet {
+    #[schema(value_type = String)]
     pub net: Ipv4Net,
     pub pool: Option<Pool>,
+    #[schema(value_type = Option<Ipv4>)]
     pub router: Option<Ipv4Addr>,
     /// Our address as this subnet's nodes reach it. Unknown while the interface or route is missing.
+    #[schema(value_type = Option<Ipv4>)]
     pub server: Option<Ipv4Addr>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Addressing {
     pub subnets: Vec<Subnet>,
     /// Every IPv4 address of this host.
+    #[serde(skip)]
     pub own_addresses: Vec<Ipv4Addr>,
     pub domain: String,
     pub http_port: u16,

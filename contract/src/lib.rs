@@ -6,7 +6,6 @@
 
 pub mod addressing;
 pub mod api;
-pub mod cmdline;
 pub mod edit;
 pub mod intent;
 pub mod inventory;
@@ -14,5 +13,6 @@ pub mod layers;
 pub mod model;
 pub mod selector;
 pub mod sync;
+pub mod template;
 
 use model::{schema_as_text, text_as_in_serde};

@@ -286,7 +286,10 @@ fn a_command_line_that_would_fail_or_act_is_refused_when_it_is_written() {
         ("initrd=x", "names the initrds itself"),
         ("“quiet”", "not plain ASCII"),
         ("{{ name * 500 }}", "keeps only 2047"),
-        ("{% for a in range(9999) %}{% for b in range(9999) %}{{ name }}{% endfor %}{% endfor %}", "fuel"),
+        (
+            "{% for a in range(9999) %}{% for b in range(9999) %}{{ name }}{% endfor %}{% endfor %}",
+            "limit of work",
+        ),
     ] {
         assert_refused(site.profile("p", json!({"cmdline": cmdline, "select": "all"})), cause);
     }
@@ -336,6 +339,6 @@ fn only_a_root_image_beyond_the_served_networks_needs_the_uplink() {
     let line = "root=live:https://u:p@images.example:8443/r fetch=http://192.0.2.1/r url=http://repo.Cluster.internal/r \
                 inst.repo=nfs://head/r inst.ks=http://10.0.0.1/ks log=https://logs.example root=/dev/sda";
     let far =
-        rackboot_contract::cmdline::root_hosts(line).filter(|host| !Site::new().addressing.is_near(host));
+        rackboot_contract::template::root_hosts(line).filter(|host| !Site::new().addressing.is_near(host));
     assert_eq!(far.collect::<Vec<_>>(), ["images.example", "10.0.0.1"]);
 }

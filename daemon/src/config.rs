@@ -46,6 +46,11 @@ impl Source {
         {
             *path = self.resolve(path);
         }
+        config
+            .openchami
+            .iter_mut()
+            .flat_map(|openchami| openchami.paths())
+            .for_each(|path| *path = self.resolve(path));
         config.socket = self.socket.clone().unwrap_or(config.socket);
         config.state_dir = self.state_dir.as_deref().map_or(Ok(config.state_dir), std::path::absolute)?;
         let real_state_dir = config.state_dir.ancestors().find_map(|folder| folder.canonicalize().ok());

@@ -8,3 +8,4 @@ mod serve;
 mod store;
 mod sync;
 mod text;
+mod xname;

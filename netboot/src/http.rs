@@ -1,4 +1,4 @@
-//! HTTP/1.1 toward nodes: GET and HEAD, one range, keep-alive.
+//! HTTP/1.1 toward nodes: GET and HEAD, one range, keep-alive, and POST for calling home.
 
 use std::io::Write;
 use std::ops::Range;
@@ -8,6 +8,8 @@ use crate::event::Refusal;
 
 /// The longest request line and headers that are read.
 pub const MAX_HEAD_LEN: usize = 8192;
+/// Room for the host keys that cloud-init posts.
+const MAX_BODY_LEN: usize = 64 << 10;
 
 pub struct Request {
     pub path: Path,
@@ -35,8 +37,16 @@ impl Request {
             Ok(httparse::Status::Partial) if bytes.len() < MAX_HEAD_LEN => return Ok(None),
             _ => return Err(Refusal::BadRequest),
         };
-        let is_head = match head.method {
-            Some(method @ ("GET" | "HEAD")) => method == "HEAD",
+        let target = head.path.unwrap_or_default();
+        let target = target
+            .strip_prefix("http://")
+            .map_or(target, |rest| rest.split_once('/').map_or("", |(_, path)| path));
+        let path: Vec<u8> =
+            percent_encoding::percent_decode_str(target.split('?').next().unwrap_or_default()).collect();
+        let path = Path::normalise(&path);
+        let most_body = match head.method {
+            Some("GET" | "HEAD") => 0,
+            Some("POST") if path.is_phone_home() => MAX_BODY_LEN,
             _ => return Err(Refusal::ReadOnly),
         };
         let header = |name: &str| {
@@ -45,26 +55,22 @@ impl Request {
                 .find(|header| header.name.eq_ignore_ascii_case(name))
                 .map(|header| header.value)
         };
-        // A body would be taken for the next request.
-        if header("Transfer-Encoding").is_some()
-            || header("Content-Length").is_some_and(|length| length != b"0")
-        {
-            return Err(Refusal::BadRequest);
+        // A body that we did not count would be taken for the next request.
+        let body =
+            header("Content-Length").map_or(Some(0), |length| str::from_utf8(length).ok()?.parse().ok());
+        let body = body.filter(|&body: &usize| body <= most_body && header("Transfer-Encoding").is_none());
+        let length = length + body.ok_or(Refusal::BadRequest)?;
+        if bytes.len() < length {
+            return Ok(None);
         }
         let says = |word: &[u8]| {
             header("Connection").is_some_and(|list| {
                 list.split(|&byte| byte == b',').any(|item| item.trim_ascii().eq_ignore_ascii_case(word))
             })
         };
-        let target = head.path.unwrap_or_default();
-        let target = target
-            .strip_prefix("http://")
-            .map_or(target, |rest| rest.split_once('/').map_or("", |(_, path)| path));
-        let path: Vec<u8> =
-            percent_encoding::percent_decode_str(target.split('?').next().unwrap_or_default()).collect();
         let request = Self {
-            path: Path::normalise(&path),
-            is_head,
+            path,
+            is_head: head.method == Some("HEAD"),
             keep_alive: if head.version == Some(1) { !says(b"close") } else { says(b"keep-alive") },
             range: header("Range").and_then(parse_range),
             if_range: header("If-Range").map(Vec::from),
@@ -155,11 +161,17 @@ const TEXT: &str = "text/plain; charset=utf-8";
 fn status_of(refusal: Refusal) -> &'static str {
     match refusal {
         Refusal::BadRequest | Refusal::TextMode => "400 Bad Request",
-        Refusal::OutsideServedFolders | Refusal::UnservedAddress | Refusal::NotANode => "403 Forbidden",
+        Refusal::OutsideServedFolders
+        | Refusal::UnservedAddress
+        | Refusal::NotANode
+        | Refusal::NotItsOwn
+        | Refusal::NotArmed => "403 Forbidden",
         Refusal::NotFound => "404 Not Found",
         Refusal::ReadOnly => "405 Method Not Allowed",
         Refusal::BadRange => "416 Range Not Satisfiable",
-        Refusal::Unreadable | Refusal::Damaged => "500 Internal Server Error",
+        Refusal::Unreadable | Refusal::Damaged | Refusal::TemplateFails | Refusal::NotStored => {
+            "500 Internal Server Error"
+        }
     }
 }
 

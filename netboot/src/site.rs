@@ -8,7 +8,7 @@ use rackboot_contract::addressing::{Addressing, Subnet};
 use rackboot_contract::api::NetworkView;
 use rackboot_contract::model::{Firmware, Mac};
 
-use crate::boot::Loaders;
+use crate::boot::{Loaders, OPENCHAMI_LOADER};
 use crate::config::{Config, NetworkConfig};
 use crate::dhcp::options::{self, NetworkOption};
 use crate::dns::Zone;
@@ -47,6 +47,8 @@ pub struct Network {
     pub(crate) options: Vec<NetworkOption>,
     /// Such as `http://192.0.2.1`.
     pub(crate) origin: String,
+    /// For iPXE: the script in OpenCHAMI's builds takes its TFTP server from this option.
+    pub(crate) root_path: Option<String>,
 }
 
 pub struct Site {
@@ -69,6 +71,8 @@ impl Site {
             http_port: config.http_port,
         };
         let (mut networks, mut views) = (Vec::new(), Vec::new());
+        let may_be_openchami =
+            config.openchami.is_some() || host.loaders.iter().any(|(_, name)| name == OPENCHAMI_LOADER);
         for written in &config.networks {
             let link = host.link(written);
             let net = written.subnet.or_else(|| link?.addresses.first().map(Ipv4Net::trunc));
@@ -90,6 +94,9 @@ impl Site {
                     conflict_check: written.conflict_check,
                     options: options::for_network(written, subnet.net, server, &config.dns_domain)?,
                     origin: addressing.origin(server),
+                    root_path: (may_be_openchami
+                        && written.options.iter().all(|option| option.code != options::code::ROOT_PATH))
+                    .then(|| server.to_string()),
                 });
             }
             let dark = link

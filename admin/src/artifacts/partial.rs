@@ -57,14 +57,15 @@ impl Partial<'_> {
         Ok(())
     }
 
-    /// Stores it durably, or throws it away if it is not what it should be.
-    pub fn finish(self) -> io::Result<()> {
+    /// Stores it durably under its sum. If that `must_match` the one that it was begun under and does not, it is
+    /// thrown away.
+    pub fn finish(self, must_match: bool) -> io::Result<Digest> {
         let (path, found) = (self.artifacts.partial_path(self.digest), Digest(self.hasher.finalize().into()));
-        if found != self.digest {
+        if must_match && found != self.digest {
             fs::remove_file(path)?;
             let message = format!("it has the SHA-256 sum {found}, not {}", self.digest);
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
-        self.artifacts.install(self.digest, &self.file, |target| fs::rename(path, target))
+        self.artifacts.install(found, &self.file, |target| fs::rename(path, target)).map(|()| found)
     }
 }

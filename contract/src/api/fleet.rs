@@ -21,6 +21,8 @@ pub struct FleetStatus {
     /// As host ranges; empty if there are none.
     pub nodes_in_no_domain: String,
     pub nodes_moving: String,
+    /// As controllers last reported them.
+    pub installs: Vec<super::InstallGroup>,
     /// One sentence each.
     pub attention: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! A controller's view of its plane, and the overrides that both ends list.
+//! A controller's view of its upstream, and the overrides that both ends list.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,11 +11,12 @@ use crate::sync::{Generation, Hold, Nonce, Outcome, Override, Role, SetAside};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct SyncStatus {
-    /// The URL in use.
-    pub plane: String,
-    pub domain: Name,
-    pub controller: String,
-    pub role: Role,
+    /// That of the plane's which is in use, or OpenCHAMI's.
+    pub url: String,
+    /// These three are None with OpenCHAMI.
+    pub domain: Option<Name>,
+    pub controller: Option<String>,
+    pub role: Option<Role>,
     /// None if there was none since the start.
     pub seconds_since_contact: Option<u64>,
     pub accepted: Option<Generation>,
@@ -82,9 +83,9 @@ pub struct OverrideChoice {
     pub dry_run: bool,
 }
 
-/// What a drop did: on a controller its effect, and on the plane the actions that carry it out.
+/// What a command did at once, and on the plane the actions that carry out the rest.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct DropResult {
+pub struct Issued {
     pub effect: Option<Report>,
     pub actions: Vec<ActionView>,
 }

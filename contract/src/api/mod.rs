@@ -13,7 +13,9 @@ pub use self::fleet::*;
 pub use self::following::*;
 use crate::addressing::Pool;
 use crate::edit::Problem;
+use crate::intent::InstallState;
 use crate::model::{Digest, Ipv4, Mac, Name, Node, NodeId, Revision};
+use crate::selector::Selector;
 
 /// The answer to a command that has no other.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -45,6 +47,8 @@ pub struct NodeView {
     pub ip: Option<Ipv4Addr>,
     pub next_boot: NextBoot,
     pub last_event: Option<TimelineEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub install: Option<InstallView>,
     /// Only on the plane.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
@@ -140,6 +144,53 @@ pub struct Readiness {
     pub obstacles: Vec<Obstacle>,
     /// What every node that is served boots next.
     pub boots: Vec<Boots>,
+    pub installs: Vec<InstallGroup>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct InstallView {
+    pub profile: Name,
+    pub state: InstallState,
+    /// When it came to this state. For several nodes, the last of them.
+    pub unix_ms: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct InstallGroup {
+    /// As host ranges.
+    pub nodes: String,
+    #[serde(flatten)]
+    pub install: InstallView,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InstallOrder {
+    pub nodes: Selector,
+    /// The installer. The default is each node's own.
+    pub profile: Option<Name>,
+    #[serde(default)]
+    pub cancel: bool,
+    /// Only on the plane: how long controllers have to claim it. The default is 30.
+    #[schema(minimum = 1, maximum = 3600)]
+    pub wait_seconds: Option<u16>,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+/// What a node's next boot gets.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct Rendering {
+    /// None for the node's own disk.
+    pub profile: Option<Name>,
+    pub revision: Option<u32>,
+    pub cmdline: Option<String>,
+    /// Only from a controller, and only for what the node does boot next.
+    pub script: Option<String>,
+    /// Their names.
+    pub documents: Vec<String>,
+    /// Of the document that was asked for.
+    pub content: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -134,19 +134,10 @@ impl<'a> Draft<'a> {
     }
 
     fn chosen(&mut self, selector: &Selector) -> Vec<NodeRef<'a>> {
-        let inventory = &*self.current.inventory;
-        let unknown = selector.unknown_names(inventory);
-        let nodes: Vec<NodeRef<'a>> = selector.select(inventory).collect();
-        let message = match selector.idle_exclusion(inventory) {
-            _ if !unknown.is_empty() => {
-                format!("no node is named {}", fold(unknown.iter().map(String::as_str)))
-            }
-            Some(idle) => idle,
-            None if nodes.is_empty() => format!("no node matches {selector}"),
-            None => return nodes,
-        };
-        self.problems.push(Problem::general(message));
-        Vec::new()
+        selector.choose(&self.current.inventory).unwrap_or_else(|message| {
+            self.problems.push(Problem::general(message));
+            Vec::new()
+        })
     }
 
     fn patch_node(&mut self, before: Option<NodeRef<'_>>, name: Name, patch: &NodePatch) {

@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 
 pub use changes::Changes;
 pub use patch::{NodePatch, ProfilePatch};
-pub use report::{DomainChange, NextBoots, ProfileChange, Report};
+pub use report::{DomainChange, InstallChange, NextBoots, ProfileChange, Report};
 pub use validate::readdressing;
 
 use crate::addressing::Addressing;
@@ -25,15 +25,15 @@ use crate::selector::Selector;
 
 /// What `rackboot apply` reads and `rackboot export` writes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>"))]
+#[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>, T: Deserialize<'de>"))]
 #[schema(bound = "")]
-pub struct Objects<F = BootFile> {
+pub struct Objects<F = BootFile, T = String> {
     /// Only a plane has any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub domains: Vec<Domain>,
     #[serde(default)]
     #[schema(value_type = Vec<Profile>)]
-    pub profiles: Vec<Profile<F>>,
+    pub profiles: Vec<Profile<F, T>>,
     #[serde(default)]
     pub nodes: Vec<Node>,
 }

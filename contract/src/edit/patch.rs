@@ -37,6 +37,9 @@ patch!(NodePatch {
     bmc_mac: Option<Mac>,
     #[schema(value_type = Option<Ipv4>)]
     bmc_ip: Option<Ipv4Addr>,
+    bmc_name: Option<Name>,
+    /// Replaces the whole list, unless it is empty.
+    interfaces: Vec<Interface>,
     profile: Option<Name>,
     firmware: Option<Firmware>,
     local_boot: Option<LocalBoot>,
@@ -55,7 +58,10 @@ patch!(ProfilePatch {
     cmdline: Option<String>,
     select: Option<Selector>,
     priority: Option<i32>,
-    /// Fields to clear first: `initrds`, `select` or `files.NAME`.
+    templates: BTreeMap<Key, String>,
+    /// Marks it as an installer, for good.
+    install: bool,
+    /// Fields to clear first: `initrds`, `select`, `files.NAME` or `templates.NAME`.
     unset: Vec<String>,
 });
 
@@ -73,6 +79,9 @@ impl NodePatch {
         if let Some(name) = &self.name {
             node.name = name.clone();
         }
+        if !self.interfaces.is_empty() {
+            node.interfaces.clone_from(&self.interfaces);
+        }
         if self.mac.is_some() || self.ip.is_some() || self.ipv6.is_some() {
             let interface = self.interface_of(node);
             update(&mut interface.mac, &self.mac);
@@ -81,6 +90,7 @@ impl NodePatch {
         }
         if self.bmc_mac.is_some() || self.bmc_ip.is_some() {
             let bmc = node.bmc.get_or_insert_default();
+            update(&mut bmc.name, &self.bmc_name);
             update(&mut bmc.mac, &self.bmc_mac);
             update(&mut bmc.ip, &self.bmc_ip);
         }
@@ -147,6 +157,8 @@ impl ProfilePatch {
                 cmdline: String::new(),
                 select: None,
                 priority: 0,
+                templates: BTreeMap::new(),
+                install: false,
             },
         };
         for field in &self.unset {
@@ -154,9 +166,11 @@ impl ProfilePatch {
                 ("initrd" | "initrds", "") => profile.initrds.clear(),
                 ("select", "") => profile.select = None,
                 ("files", name) if !name.is_empty() => drop(profile.files.remove(name)),
+                ("templates" | "template", name) if !name.is_empty() => drop(profile.templates.remove(name)),
+                ("install", "") => profile.install = false,
                 _ => {
                     return Err(format!(
-                        "cannot unset {field:?}; the fields are initrds, select and files.NAME"
+                        "cannot unset {field:?}; the fields are initrds, select, files.NAME and templates.NAME"
                     ));
                 }
             }
@@ -165,6 +179,8 @@ impl ProfilePatch {
             profile.initrds = self.initrds;
         }
         profile.files.extend(self.files);
+        profile.templates.extend(self.templates);
+        profile.install |= self.install;
         profile.cmdline = self.cmdline.unwrap_or(profile.cmdline);
         profile.select = self.select.or(profile.select);
         profile.priority = self.priority.unwrap_or(profile.priority);

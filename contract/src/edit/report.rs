@@ -1,5 +1,7 @@
 //! What an edit did, or would do.
 
+use std::collections::BTreeMap;
+
 use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -18,6 +20,8 @@ pub struct Report {
     pub profiles: Vec<ProfileChange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub domains: Vec<DomainChange>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub installs: Vec<InstallChange>,
     /// Objects that were named and are already as asked.
     pub unchanged: usize,
     /// The nodes that will boot something else than before.
@@ -45,6 +49,26 @@ pub struct NextBoots {
     pub profile: Option<Name>,
     pub revision: Option<u32>,
     pub nodes: Vec<Name>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct InstallChange {
+    /// The installer that is armed. None if the install is cancelled.
+    pub profile: Option<Name>,
+    pub nodes: Vec<Name>,
+}
+
+impl InstallChange {
+    pub fn of<'a>(intent: &Intent, changes: impl Iterator<Item = (NodeId, Option<&'a Name>)>) -> Vec<Self> {
+        let (changes, mut groups): (HashMap<_, _>, BTreeMap<_, Vec<Name>>) =
+            (changes.collect(), BTreeMap::new());
+        for (node, profile) in
+            intent.inventory.nodes().filter_map(|node| Some((node, *changes.get(&node.id())?)))
+        {
+            groups.entry(profile).or_default().push(node.to_name());
+        }
+        groups.into_iter().map(|(profile, nodes)| Self { profile: profile.cloned(), nodes }).collect()
+    }
 }
 
 impl Report {
@@ -94,6 +118,13 @@ impl Report {
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty()).map(|(verb, names)| {
             format!("{} {verb}: {}", nodes(names.len()), abridged(fold(names.iter().map(|name| &**name))))
         });
-        domains.chain(profiles).chain(lists).collect()
+        let installs = self.installs.iter().map(|InstallChange { profile, nodes }| {
+            let nodes = abridged(fold(nodes.iter().map(|name| &**name)));
+            profile.as_ref().map_or_else(
+                || format!("install cancelled: {nodes}"),
+                |name| format!("armed for one boot of {name}: {nodes}"),
+            )
+        });
+        domains.chain(profiles).chain(lists).chain(installs).collect()
     }
 }

@@ -8,6 +8,7 @@ use crate::intent::{Intent, LiveProfile};
 use crate::inventory::{Collision, NodeRef, PortRef};
 use crate::model::{Name, OWN_DISK};
 use crate::selector::fold;
+use crate::template::Checker;
 
 impl From<Collision> for Problem {
     fn from(Collision { what, earlier, later }: Collision) -> Self {
@@ -36,33 +37,51 @@ pub(super) fn outcome(
     problems: &mut Vec<Problem>,
     report: &mut Report,
 ) {
-    let broken = next.live_profiles().iter().filter(|live| changes.profiles.contains_key(live.name()));
-    problems.extend(broken.filter_map(|live| {
-        let message = format!("profile {}: {}", live.name(), live.template_error()?);
-        Some(Problem::general(message).involving([live]))
-    }));
+    let (mut checker, mut broken) = (Checker::default(), Vec::new());
+    for live in next.live_profiles().iter().filter(|live| changes.profiles.contains_key(live.name())) {
+        // Without the mark, its selector would wipe disks.
+        let is_unmarked = !live.revision.profile.install
+            && current.live_profile(live.name()).is_some_and(|old| old.revision.profile.install);
+        let unmarking = || {
+            format!("profile {}: an installer stays one; keep `install`, or use another name", live.name())
+        };
+        if let Some(message) = is_unmarked.then(unmarking).or_else(|| checker.own_fault(live)) {
+            problems.push(Problem::general(message).involving([live]));
+            broken.push(live.name());
+        }
+    }
 
     let first_written = next.inventory.len() - changes.nodes.len();
     let first_affected = if changes.profiles.is_empty() { first_written } else { 0 };
-    let mut unserved_bmcs = Vec::new();
+    let mut unserved = Vec::new();
     let mut next_boots: BTreeMap<Option<(&Name, u32)>, Vec<Name>> = BTreeMap::new();
     for node in next.inventory.nodes().skip(first_affected) {
         let mut refuse = |message: String| problems.push(Problem::of_node(node.to_name(), message));
         let is_written = node.position() >= first_written;
         let before = current.inventory.node(node.name());
         if is_written {
-            check_addresses(node, before, context, &mut refuse, &mut unserved_bmcs);
+            check_addresses(node, before, context, &mut refuse, &mut unserved);
         }
         let resolution = next.wanted(node);
         let boot_changes = resolution.target() != before.and_then(|before| current.wanted(before).target());
         if boot_changes {
             next_boots.entry(resolution.target()).or_default().push(node.to_name());
         }
+        let assigned_before =
+            || before.and_then(|before| current.wanted(before).assigned()).map(|live| live.revision.target());
+        let assigned = resolution
+            .assigned()
+            .filter(|live| is_written || Some(live.revision.target()) != assigned_before());
+        let armed = before
+            .and_then(|before| current.resolve(before).armed())
+            .and_then(|live| next.live_profile(live.name()));
         if let Err(problem) = check_profile(node, current, next) {
             problems.push(problem);
-        } else if let Some(live) = resolution.profile().filter(|live| live.template_error().is_none())
-            && (is_written || boot_changes)
-            && let Some(message) = live.cmdlines(node, context.addressing).find_map(Result::err)
+        } else if let Some((live, message)) = assigned
+            .into_iter()
+            .chain(armed)
+            .filter(|live| !broken.contains(&live.name()))
+            .find_map(|live| Some((live, checker.fault(live, node, context.addressing)?)))
         {
             problems.push(Problem::of_node(node.to_name(), message).involving([live]));
         }
@@ -74,11 +93,14 @@ pub(super) fn outcome(
         nodes,
     });
     report.next_boots = next_boots.collect();
-    if !unserved_bmcs.is_empty() {
-        let nodes = fold(unserved_bmcs);
-        report.notes.push(format!(
-            "the BMC address of {nodes} is in no served subnet: it gets a DNS name, but no DHCP"
-        ));
+    for (is_bmc, address) in [(true, "the BMC address"), (false, "a further address")] {
+        let nodes =
+            fold(unserved.iter().filter(|port| port.is_bmc() == is_bmc).map(|port| port.node().name()));
+        if !nodes.is_empty() {
+            report.notes.push(format!(
+                "{address} of {nodes} is in no served subnet: it gets a DNS name, but no DHCP"
+            ));
+        }
     }
 }
 
@@ -87,7 +109,7 @@ fn check_addresses<'a>(
     before: Option<NodeRef<'_>>,
     context: Context<'_>,
     refuse: &mut impl FnMut(String),
-    unserved_bmcs: &mut Vec<&'a str>,
+    unserved: &mut Vec<PortRef<'a>>,
 ) {
     for port in node.ports() {
         let Some(address) = port.ip() else { continue };
@@ -103,31 +125,34 @@ fn check_addresses<'a>(
             context.leases.get(&address).filter(|&&holder| Some(holder) != port.mac())
         {
             refuse(format!("address {address} is still leased to {holder}; see `rackboot lease list`"));
-        } else if port.is_bmc() && context.addressing.subnet_of(address).is_none() {
-            unserved_bmcs.push(node.name());
+        } else if (port.is_bmc() || port.mac().is_some()) && context.addressing.subnet_of(address).is_none() {
+            unserved.push(port);
         }
     }
 }
 
 fn address_fault(port: PortRef<'_>, addressing: &Addressing) -> Option<String> {
+    let can_boot =
+        || port.node().boot_ports().any(|other| other.ip().and_then(|ip| addressing.subnet_of(ip)).is_some());
     match addressing.place(port.ip()?).err()? {
-        // BMCs often have a network of their own, and an address without a MAC is only a DNS name.
-        Misplaced::NoSubnet if port.is_bmc() || port.mac().is_none() => None,
+        // BMCs and fabrics often have networks of their own, and an address without a MAC is only a DNS name.
+        Misplaced::NoSubnet if port.is_bmc() || port.mac().is_none() || can_boot() => None,
         cause => Some(format!("{}address {} {cause}", if port.is_bmc() { "BMC " } else { "" }, port.ip()?)),
     }
 }
 
 /// What new networks would break that works with the old. An edit with the same effect would be refused.
 pub fn readdressing(intent: &Intent, old: &Addressing, new: &Addressing) -> Vec<Problem> {
-    let fault_of = |node: NodeRef<'_>, addressing| {
-        let cmdline_fault =
-            || intent.resolve(node).profile()?.cmdlines(node, addressing).find_map(Result::err);
-        node.ports().find_map(|port| address_fault(port, addressing)).or_else(cmdline_fault)
+    let mut checker = Checker::default();
+    let mut fault_of = |node: NodeRef<'_>, addressing| {
+        let template_fault = || checker.fault(intent.resolve(node).assigned()?, node, addressing);
+        node.ports().find_map(|port| address_fault(port, addressing)).or_else(template_fault)
     };
     let problem = |node: NodeRef<'_>| {
-        Some(Problem::of_node(node.to_name(), fault_of(node, new).filter(|_| fault_of(node, old).is_none())?))
+        let fault = fault_of(node, new).filter(|_| fault_of(node, old).is_none())?;
+        Some(Problem::of_node(node.to_name(), fault))
     };
-    intent.inventory.nodes().filter_map(problem).collect()
+    intent.inventory.nodes().take_while(|_| old != new).filter_map(problem).collect()
 }
 
 fn check_profile(node: NodeRef<'_>, current: &Intent, next: &Intent) -> Result<(), Problem> {

@@ -1,6 +1,7 @@
 //! What nodes go on booting while the files of their new revision are on the way.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
@@ -35,11 +36,12 @@ pub(super) struct Interims {
 impl Intent {
     pub fn with_interims(mut self, interims: Vec<Interim>) -> Self {
         let has_lingering = interims.iter().any(|interim| interim.nodes.is_empty());
-        self.interims = Interims { has_lingering, ..Interims::default() };
+        let mut compiled = Interims { has_lingering, ..Interims::default() };
         for (position, Interim { revision, nodes }) in (0..).zip(interims) {
-            self.interims.profiles.push(revision.map(LiveProfile::compile));
-            self.interims.of_node.extend(nodes.into_iter().map(|node| (node, position)));
+            compiled.profiles.push(revision.map(LiveProfile::compile));
+            compiled.of_node.extend(nodes.into_iter().map(|node| (node, position)));
         }
+        self.interims = Arc::new(compiled);
         self
     }
 
@@ -62,7 +64,14 @@ impl Intent {
         let earlier: HashMap<&str, &Revision> = awaited
             .iter()
             .filter_map(|&name| {
-                Some((name, self.profiles.get(name)?.revisions.iter().rfind(|one| is_local(one))?))
+                Some((
+                    name,
+                    self.profiles
+                        .get(name)?
+                        .revisions
+                        .iter()
+                        .rfind(|one| is_local(one) && !one.profile.install)?,
+                ))
             })
             .collect();
         let mut interims = BTreeMap::new();
@@ -78,7 +87,7 @@ impl Intent {
             let revision = match (earlier.get(wanted.name()), before) {
                 // Whoever pins a rescue profile in an outage wants it now, in whatever revision there is.
                 (Some(&earlier), _) if cause == Cause::LocalEdit && is_turned => Some(earlier),
-                (_, Some(before)) => previous.resolve(before).profile().map(|live| &live.revision),
+                (_, Some(before)) => previous.standing(before).profile().map(|live| &live.revision),
                 (_, None) => continue,
             };
             let interim = || Interim { revision: revision.cloned(), nodes: Vec::new() };

@@ -1,6 +1,7 @@
 //! Nodes and profiles together, and which profile each node boots.
 
 mod domains;
+mod install;
 mod interim;
 
 use std::collections::BTreeMap;
@@ -8,23 +9,26 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use domains::{Domain, Domains};
+pub use install::{Arming, Install, InstallState, Installs};
 pub use interim::{Cause, Interim};
 
 use self::interim::Interims;
 use crate::addressing::Addressing;
-use crate::cmdline::{Boot, Cmdline};
 use crate::edit::Problem;
 use crate::inventory::{Inventory, NodeRef};
 use crate::model::{BootFile, Name, OWN_DISK, ProfileHistory, Revision};
+use crate::template::{Boot, Cmdline};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Intent {
     pub inventory: Arc<Inventory>,
     pub profiles: BTreeMap<Name, ProfileHistory>,
     /// Highest priority first.
-    live: Vec<LiveProfile>,
+    live: Arc<[LiveProfile]>,
     /// Only a controller has any.
-    interims: Interims,
+    interims: Arc<Interims>,
+    /// Only a controller has any.
+    pub installs: Arc<Installs>,
     /// Only a plane has any.
     pub domains: Arc<Domains>,
     /// For each node, the position of its domain.
@@ -44,6 +48,9 @@ pub enum Resolution<'a> {
     Selected(&'a LiveProfile),
     PinnedToDisk,
     Unselected,
+    /// Its profile is an installer, so it boots its own disk.
+    Unarmed(&'a LiveProfile),
+    Armed(&'a LiveProfile),
     /// What it booted before, while the files of what it should boot are on the way.
     Interim(Option<&'a LiveProfile>),
 }
@@ -53,7 +60,7 @@ impl Intent {
         let mut live: Vec<LiveProfile> =
             profiles.values().filter_map(ProfileHistory::live).cloned().map(LiveProfile::compile).collect();
         live.sort_by_key(|profile| std::cmp::Reverse(profile.revision.profile.priority));
-        Self { inventory, profiles, live, ..Self::default() }
+        Self { inventory, profiles, live: live.into(), ..Self::default() }
     }
 
     pub fn live_profiles(&self) -> &[LiveProfile] {
@@ -121,6 +128,11 @@ impl Intent {
 
     /// What `node` is served now.
     pub fn resolve(&self, node: NodeRef<'_>) -> Resolution<'_> {
+        self.armed_installer(node).map_or_else(|| self.standing(node), Resolution::Armed)
+    }
+
+    /// What it is served when no install is armed.
+    pub(crate) fn standing(&self, node: NodeRef<'_>) -> Resolution<'_> {
         match self.interims.of_node.get(&node.id()) {
             Some(&position) => Resolution::Interim(self.interims.profiles[position as usize].as_ref()),
             None => self.wanted(node),
@@ -129,10 +141,15 @@ impl Intent {
 
     /// A pin, else the selector of highest priority, else the node's own disk.
     pub fn wanted(&self, node: NodeRef<'_>) -> Resolution<'_> {
-        match node.pinned_profile() {
+        let resolution = match node.pinned_profile() {
+            _ if node.is_device() => Resolution::Unselected,
             Some(name) => self.live_profile(name).map_or(Resolution::PinnedToDisk, Resolution::Pinned),
             None => self.selecting(node).next().map_or(Resolution::Unselected, Resolution::Selected),
-        }
+        };
+        resolution
+            .profile()
+            .filter(|live| live.revision.profile.install)
+            .map_or(resolution, Resolution::Unarmed)
     }
 
     /// Two profiles that select an unpinned node with the same, highest priority.
@@ -173,20 +190,26 @@ impl LiveProfile {
         node: NodeRef<'a>,
         addressing: &'a Addressing,
     ) -> impl Iterator<Item = Result<String, String>> + 'a {
-        node.boot_ports().filter_map(move |port| {
-            let subnet = addressing.subnet_of(port.ip()?)?;
-            Some(self.cmdline(&Boot { port, subnet, addressing, revision: &self.revision }))
-        })
+        Boot::all_of(node, addressing, &self.revision).map(|boot| self.cmdline(&boot))
     }
 }
 
 impl<'a> Resolution<'a> {
     pub fn profile(self) -> Option<&'a LiveProfile> {
         match self {
-            Self::Pinned(profile) | Self::Selected(profile) => Some(profile),
-            Self::PinnedToDisk | Self::Unselected => None,
+            Self::Pinned(profile) | Self::Selected(profile) | Self::Armed(profile) => Some(profile),
+            Self::PinnedToDisk | Self::Unselected | Self::Unarmed(_) => None,
             Self::Interim(profile) => profile,
         }
+    }
+
+    /// Also an installer that is not armed.
+    pub fn assigned(self) -> Option<&'a LiveProfile> {
+        if let Self::Unarmed(installer) = self { Some(installer) } else { self.profile() }
+    }
+
+    pub fn armed(self) -> Option<&'a LiveProfile> {
+        if let Self::Armed(installer) = self { Some(installer) } else { None }
     }
 
     /// The profile's name and revision.
@@ -206,6 +229,8 @@ impl fmt::Display for Resolution<'_> {
             }
             Self::PinnedToDisk => write!(f, "pinned to {OWN_DISK}"),
             Self::Unselected => f.write_str("no profile selects it"),
+            Self::Unarmed(live) => write!(f, "its installer, {}, is not armed", live.name()),
+            Self::Armed(_) => f.write_str("armed for one boot"),
             Self::Interim(_) => f.write_str("until the files of its new revision are here"),
         }
     }

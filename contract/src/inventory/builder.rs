@@ -76,12 +76,14 @@ impl Builder {
                 is_bmc: false,
             });
         }
-        if let Some(bmc) = node.bmc {
-            let hostname = add(&[&node.name, "-bmc"]);
+        if let Some(bmc) = &node.bmc {
+            let name = bmc.name.as_deref().map_or(0, |name| add(&[name]));
+            let hostname =
+                if name > 0 || node.interfaces.is_empty() { name } else { add(&[&node.name, "-bmc"]) };
             ports.push(PortRow {
                 node: position,
                 hostname,
-                name: 0,
+                name,
                 mac: bmc.mac,
                 ip: bmc.ip,
                 ipv6: None,

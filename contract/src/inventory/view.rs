@@ -85,6 +85,11 @@ impl<'a> NodeRef<'a> {
         self.ports().filter(|port| !port.is_bmc() && port.mac().is_some() && port.ip().is_some())
     }
 
+    /// A switch or the like, which never boots.
+    pub fn is_device(self) -> bool {
+        self.ports().all(PortRef::is_bmc)
+    }
+
     pub fn bmc(self) -> Option<PortRef<'a>> {
         self.ports().find(|port| port.is_bmc())
     }
@@ -102,7 +107,11 @@ impl<'a> NodeRef<'a> {
             name: self.to_name(),
             aliases: self.aliases().map(name).collect(),
             interfaces: self.ports().filter(|port| !port.is_bmc()).map(interface).collect(),
-            bmc: self.bmc().map(|port| Bmc { mac: port.mac(), ip: port.ip() }),
+            bmc: self.bmc().map(|port| Bmc {
+                name: port.interface_name().map(name),
+                mac: port.mac(),
+                ip: port.ip(),
+            }),
             profile: self.pinned_profile().map(name),
             firmware: self.firmware(),
             local_boot: self.local_boot(),

@@ -55,6 +55,18 @@ pub(super) struct Unclaimed<'a> {
 }
 
 impl<'a> Unclaimed<'a> {
+    /// The one that has a MAC address of `node` and stands in its place, as when the two ends name an xname differently.
+    pub fn claim_machine(&mut self, node: &Node) -> Option<NodeRef<'a>> {
+        let mut by_mac =
+            node.interfaces.iter().filter_map(|one| Some(self.inventory.by_mac(one.mac?)?.node()));
+        let is_in_place = |own: &NodeRef<'_>| {
+            let mut names = own.aliases().chain([own.name()]).chain(own.label("xname"));
+            names.any(|name| node.aliases.iter().any(|alias| **alias == *name))
+                || own.label("xname").is_some_and(|xname| *node.name == *xname)
+        };
+        self.by_id.remove(&by_mac.find(is_in_place)?.id())
+    }
+
     pub fn claim_name(&mut self, name: &str) -> Option<NodeRef<'a>> {
         self.by_id.remove(&self.inventory.node(name)?.id())
     }
@@ -73,6 +85,24 @@ impl Baseline {
             }
         }
         (served, unclaimed)
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.nodes.iter().any(|base| !base.is_orphan)
+    }
+
+    pub fn has_label_starting(&self, start: &str) -> bool {
+        let mut nodes = self
+            .nodes
+            .iter()
+            .filter(|base| !base.is_orphan && base.node.get().contains(start))
+            .filter_map(BaseNode::unpack);
+        nodes.any(|node| node.labels.keys().any(|key| key.starts_with(start)))
+    }
+
+    /// The local ids of the nodes that upstream has removed.
+    pub fn orphans(&self) -> Vec<NodeId> {
+        self.nodes.iter().filter(|base| base.is_orphan).map(|base| base.local_id).collect()
     }
 
     /// The files that upstream can supply.

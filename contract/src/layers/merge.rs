@@ -13,6 +13,7 @@ use crate::inventory::{Inventory, NodeRef};
 use crate::model::{Name, NodeId, Profile, Revision};
 use crate::selector::fold;
 use crate::sync::{Kind, Offer, SetAside};
+use crate::template::Checker;
 
 /// Setting one record aside can spoil another that was to take its address. A longer chain stops all changes.
 const MAX_ROUNDS: usize = 32;
@@ -150,9 +151,10 @@ impl Merger<'_> {
             .filter(|live| !is_local(&live.revision))
             .map(LiveProfile::name)
             .collect();
+        let mut checker = Checker::default();
         let doubt = |proposal: &nodes::Proposal<'_>| {
             let node = next.inventory.node(&proposal.outcome.as_ref().ok()?.as_ref()?.name)?;
-            let last = self.served.resolve(proposal.served?).profile()?;
+            let last = self.served.standing(proposal.served?).profile()?;
             let message = match next.wanted(node) {
                 Resolution::Unselected if self.is_in_doubt() => {
                     "no profile selects it, and one is set aside".into()
@@ -161,7 +163,7 @@ impl Merger<'_> {
                     let new = wanted
                         .profile()
                         .filter(|new| awaited.contains(&new.name()) && is_local(&last.revision))?;
-                    last.cmdlines(node, context.addressing).find_map(Result::err)?;
+                    checker.fault(last, node, context.addressing)?;
                     format!("its change waits for the files of profile {}", new.name())
                 }
             };
@@ -227,8 +229,17 @@ impl Merger<'_> {
                 continue;
             };
             let node = &mut self.nodes.offered[position];
-            if node.outcome.is_ok() {
-                (node.outcome, has_blamed) = (Err(problem.message.clone()), true);
+            if let Ok(written) = &node.outcome {
+                let pin = written.as_ref().and_then(|node| node.profile.as_ref());
+                let reason = match self
+                    .profiles
+                    .iter()
+                    .find(|one| Some(one.name) == pin && one.outcome.is_err() && !one.is_served)
+                {
+                    Some(profile) => format!("its profile {} is set aside", profile.name),
+                    None => problem.message.clone(),
+                };
+                (node.outcome, has_blamed) = (Err(reason), true);
             }
         }
         has_blamed

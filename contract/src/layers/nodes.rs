@@ -55,7 +55,9 @@ pub(super) fn propose<'a>(
             None if unclaimed.by_id.is_empty() => (None, None),
             None => {
                 let same_name = name().and_then(|name| unclaimed.claim_name(&name));
-                (None, same_name.or_else(|| unclaimed.by_id.remove(&offered.id)))
+                let same_machine = same_name
+                    .or_else(|| unclaimed.claim_machine(&serde_json::from_str(offered.node.get()).ok()?));
+                (None, same_machine.or_else(|| unclaimed.by_id.remove(&offered.id)))
             }
         };
         let local_id = served.map(NodeRef::id).or(base.map(|base| base.local_id)).unwrap_or_else(|| {
@@ -80,6 +82,7 @@ pub(super) fn propose<'a>(
 
 impl Proposal<'_> {
     fn merged(&mut self) -> Result<Option<Node>, String> {
+        self.offered.fault.iter().try_for_each(|fault| Err(format!("{fault:.300}")))?;
         if self.base.is_some_and(|base| base.node.get() == self.offered.node.get()) {
             return Ok(None);
         }

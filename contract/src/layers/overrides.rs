@@ -119,7 +119,7 @@ fn undone<T: Serialize + DeserializeOwned>(
 pub fn choose(choice: &OverrideChoice, one: &Override, intent: &Intent) -> bool {
     let is_named = match (one.kind, &choice.nodes) {
         (Kind::Profile, _) => choice.profiles.contains(&one.name),
-        (Kind::Node, None) => false,
+        (Kind::Node, None) | (Kind::Record, _) => false,
         (Kind::Node, Some(nodes)) => match intent.inventory.node(&one.name) {
             Some(node) => nodes.matches(node),
             None => nodes.matches_bare_name(&one.name),

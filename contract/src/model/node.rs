@@ -69,10 +69,13 @@ pub struct Interface {
     pub ipv6: Option<Ipv6Addr>,
 }
 
-/// Known to DNS as `NODE-bmc`. It is never offered a boot file.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+/// It is never offered a boot file. Without any interface beside it, it stands for a device such as a switch.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bmc {
+    /// Its DNS name. The default is `NODE-bmc`, or a device's own name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mac: Option<Mac>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -134,11 +137,15 @@ impl Node {
             ));
         }
         let is_blank = |port: &Interface| port.mac.is_none() && port.ip.is_none() && port.ipv6.is_none();
-        if self.interfaces.is_empty() || self.interfaces.iter().any(is_blank) {
+        let is_device = self
+            .bmc
+            .as_ref()
+            .is_some_and(|bmc| bmc.name.is_none() && (bmc.mac.is_some() || bmc.ip.is_some()));
+        if (self.interfaces.is_empty() && !is_device) || self.interfaces.iter().any(is_blank) {
             return Err("it needs an interface, and each interface needs a MAC or an IP address".into());
         }
-        let mut suffixes = Vec::from_iter(self.bmc.map(|_| "bmc"));
-        for interface in &self.interfaces[1..] {
+        let mut suffixes = Vec::from_iter(self.bmc.as_ref().filter(|bmc| bmc.name.is_none()).map(|_| "bmc"));
+        for interface in self.interfaces.iter().skip(1) {
             let name = interface.name.as_deref().ok_or("each interface after the first needs a name")?;
             if self.interfaces[0].name.as_deref() == Some(name) {
                 return Err(format!("two interfaces are named {name}"));

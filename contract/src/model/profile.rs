@@ -11,10 +11,11 @@ use crate::selector::Selector;
 pub const OWN_DISK: &str = "local-disk";
 
 /// What a node boots. `F` is how files are named: by their source as written, or by content once stored.
+/// `T` is the same for templates.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>"))]
+#[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>, T: Deserialize<'de>"))]
 #[schema(bound = "", description = "What a node boots.")]
-pub struct Profile<F = BootFile> {
+pub struct Profile<F = BootFile, T = String> {
     pub name: Name,
     #[schema(value_type = BootFile)]
     pub kernel: F,
@@ -32,6 +33,13 @@ pub struct Profile<F = BootFile> {
     /// Among the profiles that select a node, the highest wins.
     #[serde(default)]
     pub priority: i32,
+    /// Rendered for each node that asks, as `user-data` or a kickstart file is.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<Key, String>)]
+    pub templates: BTreeMap<Key, T>,
+    /// It may wipe a disk, so it boots only when it is armed for a node, and then once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub install: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -53,6 +61,8 @@ pub enum FileRole<'a> {
     Kernel,
     Initrd(usize),
     Further(&'a str),
+    /// Not a file, but served beside them.
+    Document(&'a str),
 }
 
 impl fmt::Display for FileRole<'_> {
@@ -61,11 +71,12 @@ impl fmt::Display for FileRole<'_> {
             Self::Kernel => f.write_str("kernel"),
             Self::Initrd(position) => write!(f, "initrd{position}"),
             Self::Further(name) => write!(f, "files/{name}"),
+            Self::Document(name) => write!(f, "documents/{name}"),
         }
     }
 }
 
-impl<F> Profile<F> {
+impl<F, T> Profile<F, T> {
     pub fn boot_files(&self) -> impl Iterator<Item = (FileRole<'_>, &F)> {
         let initrds =
             self.initrds.iter().enumerate().map(|(position, file)| (FileRole::Initrd(position), file));
@@ -73,12 +84,16 @@ impl<F> Profile<F> {
         [(FileRole::Kernel, &self.kernel)].into_iter().chain(initrds).chain(further)
     }
 
-    pub fn map_files<G>(self, mut convert: impl FnMut(F) -> G) -> Profile<G> {
-        let Ok(profile) = self.try_map_files(|file| Ok::<G, std::convert::Infallible>(convert(file)));
+    pub fn map_files<G>(self, mut convert: impl FnMut(F) -> G) -> Profile<G, T> {
+        let Ok(profile) = self.try_map(|file| Ok::<G, std::convert::Infallible>(convert(file)), Ok);
         profile
     }
 
-    pub fn try_map_files<G, E>(self, mut convert: impl FnMut(F) -> Result<G, E>) -> Result<Profile<G>, E> {
+    pub fn try_map<G, U, E>(
+        self,
+        mut convert: impl FnMut(F) -> Result<G, E>,
+        read: impl Fn(T) -> Result<U, E>,
+    ) -> Result<Profile<G, U>, E> {
         Ok(Profile {
             name: self.name,
             kernel: convert(self.kernel)?,
@@ -91,12 +106,21 @@ impl<F> Profile<F> {
             cmdline: self.cmdline,
             select: self.select,
             priority: self.priority,
+            templates: self
+                .templates
+                .into_iter()
+                .map(|(key, template)| Ok((key, read(template)?)))
+                .collect::<Result<_, E>>()?,
+            install: self.install,
         })
     }
 }
 
 impl Profile {
-    /// The first thing that is wrong with this profile on its own, its command line aside.
+    pub const MAX_TEMPLATES: usize = 32;
+    pub const MAX_TEMPLATE_LEN: usize = 64 << 10;
+
+    /// The first thing that is wrong with this profile on its own, but for what its templates say.
     pub fn check(&self) -> Result<(), String> {
         let fits_url =
             |file: &str| file.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
@@ -109,8 +133,19 @@ impl Profile {
         if *self.name == *OWN_DISK {
             return Err("that name is built in, and means the node's own disk".into());
         }
-        if let Some(file) = self.files.keys().find(|file| !fits_url(file)) {
+        if let Some(file) = self.files.keys().chain(self.templates.keys()).find(|file| !fits_url(file)) {
             return Err(format!("the file name {file} may have only ASCII letters, digits and _-."));
+        }
+        if self.templates.len() > Self::MAX_TEMPLATES {
+            return Err(format!("it has more than the limit of {} templates", Self::MAX_TEMPLATES));
+        }
+        if let Some((name, _)) =
+            self.templates.iter().find(|(_, source)| source.len() > Self::MAX_TEMPLATE_LEN)
+        {
+            return Err(format!(
+                "its template {name} is larger than the limit of {} KiB",
+                Self::MAX_TEMPLATE_LEN >> 10
+            ));
         }
         self.boot_files().try_for_each(|(role, file)| match file {
             BootFile { size: 0, source, .. } => Err(format!("its {role}, {source}, is empty")),

@@ -84,6 +84,19 @@ impl Selector {
         inventory.nodes().filter(|&node| self.matches(node))
     }
 
+    /// The nodes for a command that changes them, unless the selector looks like a typing mistake.
+    pub fn choose<'a>(&self, inventory: &'a Inventory) -> Result<Vec<NodeRef<'a>>, String> {
+        let (unknown, nodes) = (self.unknown_names(inventory), self.select(inventory).collect::<Vec<_>>());
+        match self.idle_exclusion(inventory) {
+            _ if !unknown.is_empty() => {
+                Err(format!("no node is named {}", fold(unknown.iter().map(String::as_str))))
+            }
+            Some(idle) => Err(idle),
+            None if nodes.is_empty() => Err(format!("no node matches {self}")),
+            None => Ok(nodes),
+        }
+    }
+
     /// Names that were spelled out, alone or in a range, and that no node has. Most are typing mistakes.
     pub fn unknown_names(&self, inventory: &Inventory) -> Vec<String> {
         let is_known = |name: &str| {

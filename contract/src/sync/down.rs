@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::Kind;
+use crate::intent::Arming;
 use crate::model::{Digest, Invalid, Name, Node, NodeId, Profile};
 
 /// 128 random bits.
@@ -131,6 +132,9 @@ pub struct OfferedNode {
     pub id: NodeId,
     #[schema(value_type = Node)]
     pub node: Box<RawValue>,
+    /// Upstream knows that this record is bad, and why. The controller keeps the node's last good version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -161,6 +165,11 @@ pub struct Claimed {
 pub enum Action {
     /// Go back to what the intent says.
     DropOverrides { overrides: Vec<Dropped> },
+    /// Arm one boot of an installer for each node, or for none. It is only for a primary, and follows the intent in
+    /// which those nodes are pinned to `local-disk` or to an installer.
+    Install { armings: Vec<Arming> },
+    /// Disarm these nodes, and forget their installs.
+    CancelInstalls { nodes: Vec<NodeId> },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

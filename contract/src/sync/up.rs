@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{Generation, Nonce};
+use crate::addressing::Addressing;
 use crate::api::{Condition, Readiness};
 use crate::model::{Invalid, Name, NodeId};
 
@@ -120,6 +121,8 @@ pub struct Standing {
     pub accepted: Option<Generation>,
     pub held: Option<Hold>,
     pub readiness: Readiness,
+    /// Its networks, with which a plane can render what a node gets.
+    pub addressing: Option<Addressing>,
     /// The first 100.
     pub set_aside: Vec<SetAside>,
     /// Those that need attention.
@@ -149,6 +152,8 @@ pub enum HoldReason {
 pub enum Kind {
     Node,
     Profile,
+    /// A record of OpenCHAMI's that is neither. It is only ever set aside, and never sent to a plane.
+    Record,
 }
 
 /// A record of the intent that the controller cannot use.
@@ -201,7 +206,7 @@ pub enum OverrideState {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FieldOverride {
-    /// A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
+    /// A field of the object; `labels.KEY`, `vars.KEY`, `files.KEY`, `templates.KEY`, `bmc.FIELD` or `interfaces.NAME.FIELD`; or
     /// `mac`, `ip` or `ipv6` for the first interface.
     pub field: String,
     /// Null if it is unset.

@@ -230,7 +230,16 @@ fn describe_strays(status: &FleetStatus, out: &mut String) -> Result<()> {
 
 pub fn describe_fleet(status: FleetStatus, out: &mut String) -> Result<()> {
     let FleetStatus { nodes, nodes_bootable, nodes_on_own_disk, .. } = status;
-    describe_readiness(&Readiness { nodes, nodes_bootable, nodes_on_own_disk, ..Readiness::default() }, out)?;
+    describe_readiness(
+        &Readiness {
+            nodes,
+            nodes_bootable,
+            nodes_on_own_disk,
+            installs: status.installs.clone(),
+            ..Readiness::default()
+        },
+        out,
+    )?;
     if status.nodes_unknown > 0 {
         writeln!(
             out,

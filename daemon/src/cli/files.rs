@@ -55,8 +55,7 @@ impl Copier<'_> {
     pub fn copy(&self, Described { source, sha256: expected, size, link }: &Described) -> Result<BootFile> {
         let url = Url::parse(source).ok().filter(|_| source.contains("://"));
         let origin = match &url {
-            Some(url) if url.scheme() == "s3" => source.clone(),
-            Some(url) => without_secrets(url),
+            Some(_) => s3::without_secrets(source),
             None => std::path::absolute(self.base.join(source))?.display().to_string(),
         };
         let is_plain =
@@ -121,12 +120,6 @@ impl<R: Read> Read for Watched<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.reader.read(buffer).map_err(|error| self.failure.lock().insert(error).kind().into())
     }
-}
-
-/// A password or a signed query must not end up in listings and exports.
-fn without_secrets(url: &Url) -> String {
-    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
 }
 
 fn open(path: &str) -> Result<Stream> {

@@ -9,10 +9,20 @@ use rackboot_contract::model::Name;
 
 use super::client::Client;
 use super::edits::{self, EditFlags};
+use super::ochami;
 use super::sheet::{self, Sheet};
 
 pub fn run(client: &Client, path: &Path, flags: EditFlags, out: &mut String) -> Result<()> {
     let text = crate::text::read(path)?;
+    if ochami::is_one(&text) {
+        let (rows, faults) =
+            ochami::parse(&text).with_context(|| format!("cannot import {}", path.display()))?;
+        return if faults.is_empty() {
+            edits::submit(client, &Edit::ImportNodes(rows), flags, out)
+        } else {
+            Err(edits::refusal(faults))
+        };
+    }
     let Sheet { rows, mut faults, notes } =
         sheet::parse(&text).with_context(|| format!("cannot import {}", path.display()))?;
     let lines: HashMap<Name, usize> = rows.iter().map(|row| (row.name.clone(), row.line)).collect();

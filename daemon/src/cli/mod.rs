@@ -1,6 +1,7 @@
 //! The command line. All but `serve` and `check` talk to a running daemon or plane, through its admin API.
 
 mod access;
+mod actions;
 mod check;
 mod client;
 mod domains;
@@ -9,9 +10,11 @@ mod files;
 mod import;
 mod nodes;
 mod objects;
+mod ochami;
 mod output;
 mod overrides;
 mod profiles;
+mod render;
 mod sheet;
 mod status;
 mod sync;
@@ -81,6 +84,8 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Show the boot script or a document that a node's next boot gets
+    Render(render::Request),
     /// List and edit nodes
     #[command(subcommand)]
     Node(nodes::Command),
@@ -106,12 +111,12 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Stop following the plane, and keep all nodes and profiles as local ones
+    /// Stop following the plane or OpenCHAMI, and keep all nodes and profiles as local ones
     Leave(Format),
-    /// See how following the plane goes, and approve a change that is held
+    /// See how following the plane or OpenCHAMI goes, and approve a change that is held
     #[command(subcommand)]
     Sync(sync::Command),
-    /// List, drop or accept the local edits that win over the plane
+    /// List, drop or accept the local edits that win over upstream
     #[command(subcommand)]
     Override(overrides::Command),
     /// On a plane: list and edit domains, and make join tokens
@@ -180,6 +185,7 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         Command::Why { node, format } => {
             format.show(client()?.get("timeline", &[("of", &node)])?, why::describe, out)
         }
+        Command::Render(request) => render::run(&client()?, request, out),
         Command::Node(command) => nodes::run(&client()?, command, out),
         Command::Profile(command) => profiles::run(&client()?, command, out),
         Command::Lease(LeaseCommand::List(format)) => {

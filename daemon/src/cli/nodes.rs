@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use rackboot_contract::api::{NodeView, Timeline};
+use rackboot_contract::api::{InstallOrder, NodeView, Timeline};
 use rackboot_contract::edit::{Edit, NodePatch};
 use rackboot_contract::model::{Firmware, Key, LocalBoot, Mac, Name};
 use rackboot_contract::selector::Selector;
@@ -14,7 +14,7 @@ use rackboot_contract::selector::Selector;
 use super::client::Client;
 use super::edits::{self, EditFlags, pair};
 use super::output::{Format, fields, or_dash, span, table};
-use super::{import, why};
+use super::{actions, import, why};
 
 const NODES_HELP: &str = "Names, host ranges or labels, such as n1,n2 or 'r[1-2]n[01-40]' or rack=r1 or all";
 
@@ -42,7 +42,7 @@ pub enum Command {
         #[command(flatten)]
         flags: EditFlags,
     },
-    /// Add or update nodes from a CSV file, all or none
+    /// Add or update nodes from a CSV file or an `ochami discover static` file, all or none
     Import {
         /// Columns name, mac and ip, and optionally profile, bmc_mac and bmc_ip; the rest become labels
         file: PathBuf,
@@ -61,6 +61,22 @@ pub enum Command {
         /// Clear mac, ip, ipv6, bmc, profile, firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY or interfaces.NAME
         #[arg(long, value_name = "FIELD")]
         unset: Vec<String>,
+        #[command(flatten)]
+        flags: EditFlags,
+    },
+    /// Arm one boot of an installer; the nodes boot their disks from then on
+    Install {
+        #[arg(help = NODES_HELP)]
+        nodes: Selector,
+        /// The installer [default: the one that selects each node, or the only one]
+        #[arg(long, value_name = "NAME")]
+        profile: Option<Name>,
+        /// Disarm the nodes, and forget their last install
+        #[arg(long, conflicts_with = "profile")]
+        cancel: bool,
+        /// On the plane: how long controllers have to take it up, after which it never runs [default: 30]
+        #[arg(long, value_name = "SECONDS")]
+        wait: Option<u16>,
         #[command(flatten)]
         flags: EditFlags,
     },
@@ -145,6 +161,7 @@ impl Fields {
             labels,
             vars,
             unset,
+            ..NodePatch::default()
         }
     }
 }
@@ -178,6 +195,10 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
             );
             edits::submit(client, &Edit::SetNodes { nodes, patch }, flags, out)
         }
+        Command::Install { nodes, profile, cancel, wait, flags } => {
+            let order = InstallOrder { nodes, profile, cancel, wait_seconds: wait, dry_run: flags.dry_run };
+            actions::follow(client, client.send("installs", &order)?, flags, out)
+        }
         Command::Remove { nodes, flags } => edits::submit(client, &Edit::RemoveNodes { nodes }, flags, out),
     }
 }
@@ -188,8 +209,8 @@ fn pairs(map: &BTreeMap<Key, String>) -> String {
 
 fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
     let (now, is_plane) = (rackboot_admin::unix_ms(), nodes.iter().any(|view| view.placement.is_some()));
-    let rows =
-        nodes.into_iter().map(|NodeView { node, mac, ip, next_boot, last_event, placement, .. }| {
+    let rows = nodes.into_iter().map(
+        |NodeView { node, mac, ip, next_boot, last_event, placement, install, .. }| {
             let ago = |unix_ms| span(now.saturating_sub(unix_ms) / 1000);
             let last =
                 last_event.map(|last| format!("{} {}, {} ago", last.protocol, last.kind, ago(last.unix_ms)));
@@ -202,13 +223,16 @@ fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
                 node.name.to_string(),
                 or_dash(mac),
                 or_dash(ip),
-                or_dash(next_boot.profile),
+                install.into_iter().fold(or_dash(next_boot.profile), |text, install| {
+                    format!("{text} (install {})", install.state)
+                }),
                 or_dash(last),
                 or_dash(placement.as_ref().map(why::domain_of)),
                 or_dash(reported),
                 pairs(&node.labels),
             ]
-        });
+        },
+    );
     let headings = ["NAME", "MAC", "IP", "PROFILE", "LAST SEEN", "DOMAIN", "REPORTED", "LABELS"];
     let rows = [headings.map(String::from)].into_iter().chain(rows);
     match is_plane {
@@ -236,7 +260,10 @@ fn describe(view: NodeView, out: &mut String) -> Result<()> {
         ("interface", words(&[text(port.name.as_ref()), text(port.mac), text(port.ip), text(port.ipv6)]))
     });
     let settings = [
-        ("bmc", node.bmc.and_then(|bmc| words(&[text(bmc.mac), text(bmc.ip)]))),
+        (
+            "bmc",
+            node.bmc.as_ref().and_then(|bmc| words(&[text(bmc.name.as_ref()), text(bmc.mac), text(bmc.ip)])),
+        ),
         ("firmware", text(node.firmware)),
         ("local boot", text(node.local_boot)),
         ("labels", Some(pairs(&node.labels))),
@@ -249,7 +276,7 @@ fn describe(view: NodeView, out: &mut String) -> Result<()> {
             .chain(interfaces)
             .chain(settings)
             .chain(why::placement_fields(view.placement.as_ref()))
-            .chain(why::next_boot_fields(&view.next_boot))
+            .chain(why::next_boot_fields(&view))
             .chain([last]),
         out,
     )

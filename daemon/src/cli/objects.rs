@@ -1,12 +1,12 @@
 //! `rackboot apply` and `rackboot export`.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rackboot_contract::edit::{Edit, Objects};
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::client::Client;
@@ -38,8 +38,16 @@ impl<'de> Deserialize<'de> for WrittenFile {
     }
 }
 
+/// A template: its text, or where to read it.
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected a template's text, or { file: PATH }")]
+enum WrittenTemplate {
+    Text(String),
+    File { file: PathBuf },
+}
+
 /// JSON is read as YAML, of which it is a part. The size of the file is the only bound on its items.
-fn parse(text: &str) -> Result<Vec<Objects<WrittenFile>>> {
+pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     let mut options = serde_saphyr::Options::default();
     if let Some(budget) = &mut options.budget {
         let items = 2 * text.len() + 1_000_000;
@@ -53,16 +61,20 @@ fn parse(text: &str) -> Result<Vec<Objects<WrittenFile>>> {
 }
 
 pub fn apply(client: &Client, path: &Path, flags: EditFlags, out: &mut String) -> Result<()> {
-    let documents =
-        parse(&crate::text::read(path)?).with_context(|| format!("{} is not valid", path.display()))?;
+    let documents: Vec<Objects<WrittenFile, WrittenTemplate>> =
+        parse_yaml(&crate::text::read(path)?).with_context(|| format!("{} is not valid", path.display()))?;
     ensure!(!documents.is_empty(), "{} is empty", path.display());
     let copier = Copier { client, base: path.parent().unwrap_or(path), dry_run: flags.dry_run };
+    let read = |template| match template {
+        WrittenTemplate::Text(text) => Ok(text),
+        WrittenTemplate::File { file } => crate::text::read(&copier.base.join(file)),
+    };
     let mut objects = Objects { domains: Vec::new(), profiles: Vec::new(), nodes: Vec::new() };
     for document in documents {
         objects.domains.extend(document.domains);
         objects.nodes.extend(document.nodes);
         for profile in document.profiles {
-            objects.profiles.push(profile.try_map_files(|WrittenFile(file)| copier.copy(&file))?);
+            objects.profiles.push(profile.try_map(|WrittenFile(file)| copier.copy(&file), read)?);
         }
     }
     edits::submit(client, &Edit::Apply(objects), flags, out)

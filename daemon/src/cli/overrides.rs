@@ -1,29 +1,25 @@
 //! `rackboot override`.
 
 use std::fmt::Write;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
-use rackboot_contract::api::{ActionState, ActionView, DropResult, OverrideChoice, OverrideView};
+use rackboot_contract::api::{OverrideChoice, OverrideView};
 use rackboot_contract::model::Name;
 use rackboot_contract::selector::Selector;
-use rackboot_contract::sync::{FieldOverride, OutcomeState};
+use rackboot_contract::sync::FieldOverride;
 use serde_json::Value;
 
+use super::actions;
 use super::client::Client;
 use super::edits::{self, EditFlags};
-use super::output::{Format, plain, table};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long an outcome may take after the last moment for a claim.
-const OUTCOME_PATIENCE: Duration = Duration::from_secs(10);
+use super::output::{Format, table};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List the local edits that win over the plane
+    /// List the local edits that win over the plane or OpenCHAMI
     List(Format),
-    /// Go back to what the plane says
+    /// Go back to what upstream says
     Drop {
         #[command(flatten)]
         choice: Choice,
@@ -69,53 +65,15 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
         }
         Command::Drop { choice, wait } => {
             let (request, flags) = choice.into_request(wait);
-            match client.send("overrides/drop", &request)? {
-                DropResult { effect: Some(report), .. } => edits::show(report, flags, out),
-                DropResult { actions, .. } => follow(client, actions, flags, out),
-            }
+            actions::follow(client, client.send("overrides/drop", &request)?, flags, out)
         }
     }
-}
-
-/// Waits until each action has an outcome or can have none.
-fn follow(client: &Client, mut actions: Vec<ActionView>, flags: EditFlags, out: &mut String) -> Result<()> {
-    for action in actions.iter_mut().filter(|_| !flags.dry_run) {
-        let mut last_waiting = Instant::now();
-        while action.outcome.is_none()
-            && action.state != ActionState::Expired
-            && last_waiting.elapsed() < OUTCOME_PATIENCE
-        {
-            std::thread::sleep(POLL_INTERVAL);
-            *action = client.get(&format!("actions/{}", action.id), &[])?;
-            if action.state == ActionState::Waiting {
-                last_waiting = Instant::now();
-            }
-        }
-    }
-    let ending = |action: &ActionView| match (&action.outcome, action.state) {
-        _ if flags.dry_run => Ok(format!("would be told to {}", action.what)),
-        (Some(outcome), _) if outcome.state == OutcomeState::Done => Ok(format!("done. {}", outcome.message)),
-        (Some(outcome), _) => Err(format!("{}: {}", outcome.state, outcome.message)),
-        (None, ActionState::Expired) => {
-            Err("the action expired before it was claimed, and will never run".into())
-        }
-        (None, _) => Err("unknown: it claimed the action, but has reported no outcome".into()),
-    };
-    let line = |action: &ActionView, text: String| plain(format!("{}: {text}", action.controller));
-    let failures: Vec<String> =
-        actions.iter().filter_map(|action| Some(line(action, ending(action).err()?))).collect();
-    let describe = |actions: &[ActionView], out: &mut String| {
-        let mut done = actions.iter().filter_map(|action| Some(line(action, ending(action).ok()?)));
-        Ok(done.try_for_each(|line| writeln!(out, "{line}"))?)
-    };
-    flags.format.show(&actions[..], describe, out)?;
-    ensure!(failures.is_empty(), "{}", failures.join("\n  "));
-    Ok(())
 }
 
 fn shown(value: &Value) -> String {
     match value {
         Value::Null => "none".into(),
+        Value::String(text) if text.contains('\n') => format!("{} lines", text.lines().count()),
         Value::String(text) => text.clone(),
         _ => value["source"].as_str().map_or_else(|| value.to_string(), Into::into),
     }
@@ -128,7 +86,7 @@ fn describe_all(overrides: Vec<OverrideView>, out: &mut String) -> Result<()> {
     let is_plane = overrides[0].controller.is_some();
     let rows = overrides.into_iter().map(|OverrideView { controller, of }| {
         let fields = of.fields.iter().map(|FieldOverride { field, local, upstream }| {
-            format!("{field}: {} (plane: {})", shown(local), shown(upstream))
+            format!("{field}: {} (upstream: {})", shown(local), shown(upstream))
         });
         let object = format!("{} {}", of.kind, of.name);
         [controller.unwrap_or_default(), object, of.state.to_string(), fields.collect::<Vec<_>>().join(", ")]

@@ -1,5 +1,6 @@
 //! `rackboot profile`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
@@ -50,6 +51,12 @@ pub struct Settings {
     /// A further file, whose URL is {{ files.NAME }} in the command line; may be repeated
     #[arg(long = "file", value_name = "NAME=PATH|URL", value_parser = pair)]
     files: Vec<(Key, String)>,
+    /// A document to render for each node, such as user-data=./user-data.yaml; may be repeated
+    #[arg(long = "template", value_name = "NAME=PATH", value_parser = pair)]
+    templates: Vec<(Key, String)>,
+    /// Mark it as an installer, which boots only after `rackboot node install`, and then once
+    #[arg(long)]
+    install: bool,
     /// Keep only the URLs and sums of the files given here; controllers fetch them from there
     #[arg(long)]
     link: bool,
@@ -62,7 +69,7 @@ pub struct Settings {
     /// Among the profiles that select a node, the highest wins [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     priority: Option<i32>,
-    /// Clear initrds, select or files.NAME
+    /// Clear initrds, select, files.NAME or templates.NAME
     #[arg(long, value_name = "FIELD")]
     unset: Vec<String>,
     #[command(flatten)]
@@ -88,7 +95,11 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
 }
 
 impl Settings {
-    fn patch(&self, copy: impl Fn(&str) -> Result<BootFile>) -> Result<ProfilePatch> {
+    fn patch(
+        &self,
+        templates: &BTreeMap<Key, String>,
+        copy: impl Fn(&str) -> Result<BootFile>,
+    ) -> Result<ProfilePatch> {
         Ok(ProfilePatch {
             kernel: self.kernel.as_deref().map(&copy).transpose()?,
             initrds: self.initrds.iter().map(|source| copy(source)).collect::<Result<_>>()?,
@@ -100,20 +111,25 @@ impl Settings {
             cmdline: self.cmdline.clone(),
             select: self.select.clone(),
             priority: self.priority,
+            templates: templates.clone(),
+            install: self.install,
             unset: self.unset.clone(),
         })
     }
 
     fn submit(self, client: &Client, edit: fn(Name, ProfilePatch) -> Edit, out: &mut String) -> Result<()> {
+        let templates =
+            self.templates.iter().map(|(name, path)| Ok((name.clone(), crate::text::read(Path::new(path))?)));
+        let templates = templates.collect::<Result<_>>()?;
         if self.kernel.is_some() || !self.initrds.is_empty() || !self.files.is_empty() {
             // A trial with stand-ins, so that a slip elsewhere does not cost a long download first.
-            let trial = self.patch(|source| {
+            let trial = self.patch(&templates, |source| {
                 Ok(BootFile { source: source.into(), sha256: Digest([0; 32]), size: 1, link: false })
             })?;
             edits::attempt(client, &edit(self.name.clone(), trial), true)?;
         }
         let copier = Copier { client, base: Path::new(""), dry_run: self.flags.dry_run };
-        let patch = self.patch(|source| {
+        let patch = self.patch(&templates, |source| {
             copier.copy(&Described { source: source.into(), link: self.link, ..Described::default() })
         })?;
         edits::submit(client, &edit(self.name, patch), self.flags, out)
@@ -165,7 +181,18 @@ fn describe(view: ProfileView, out: &mut String) -> Result<()> {
         let select =
             profile.select.as_ref().map(|select| format!("{select}, with priority {}", profile.priority));
         let files = files.iter().map(|(role, file)| (role.as_str(), Some(file.clone())));
-        fields(files.chain([("cmdline", Some(profile.cmdline.clone())), ("select", select)]), out)?;
+        fields(
+            files.chain([
+                ("cmdline", Some(profile.cmdline.clone())),
+                ("select", select),
+                (
+                    "templates",
+                    Some(profile.templates.keys().map(|name| &**name).collect::<Vec<_>>().join(", ")),
+                ),
+                ("install", profile.install.then(|| "only when armed, and once".into())),
+            ]),
+            out,
+        )?;
     }
     Ok(())
 }

@@ -4,11 +4,12 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use rackboot_contract::api::{FleetStatus, LeaseView, NetworkView, Readiness, Status};
+use rackboot_contract::intent::InstallState;
 use rackboot_contract::selector::abridged;
 use serde::{Deserialize, Serialize};
 
 use super::output::{attention, count, or_dash, plain, span, table};
-use super::{domains, sync};
+use super::{domains, sync, why};
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -45,6 +46,17 @@ pub fn describe_readiness(readiness: &Readiness, out: &mut String) -> Result<()>
             out,
             "  {}",
             plain(format!("{} cannot: {}", abridged(obstacle.nodes.clone()), obstacle.reason))
+        )?;
+    }
+    for group in readiness.installs.iter().filter(|group| group.install.state != InstallState::Done) {
+        writeln!(
+            out,
+            "  {}",
+            plain(format!(
+                "install of {}: {}",
+                abridged(group.nodes.clone()),
+                why::install_state(&group.install)
+            ))
         )?;
     }
     Ok(())

@@ -11,11 +11,11 @@ use rackboot_contract::sync::SetAside;
 
 use super::client::Client;
 use super::edits;
-use super::output::{Format, attention, count, fields, plain, span, table};
+use super::output::{Format, attention, count, fields, or_dash, plain, span, table};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show the plane, the last contact, the generation served, and what is set aside or still to fetch
+    /// Show the upstream, the last contact, the generation served, and what is set aside or still to fetch
     Status(Format),
     /// Make contact at once, and fail if that does not work
     Now(Format),
@@ -66,7 +66,7 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
 pub fn join(client: &Client, token: String, format: Format, out: &mut String) -> Result<()> {
     let token = if token == "-" { crate::text::read(Path::new("-"))? } else { token };
     let describe = |status: SyncStatus, out: &mut String| {
-        writeln!(out, "Joined domain {}.\n", status.domain)?;
+        writeln!(out, "Joined domain {}.\n", or_dash(status.domain.as_ref()))?;
         describe(status, out)
     };
     format.show(client.send("sync/join", &Token { token })?, describe, out)
@@ -77,12 +77,10 @@ pub fn summary(status: &SyncStatus) -> String {
     let generation =
         status.accepted.map_or("no generation yet".into(), |one| format!("generation {}", one.number));
     let overrides = count(status.overrides, "override");
-    plain(format!(
-        "Following domain {} as {}: {generation}, {overrides}, last contact {}.",
-        status.domain,
-        status.controller,
-        contact(status)
-    ))
+    let upstream = status.domain.as_ref().zip(status.controller.as_ref());
+    let upstream = upstream
+        .map_or("OpenCHAMI".into(), |(domain, controller)| format!("domain {domain} as {controller}"));
+    plain(format!("Following {upstream}: {generation}, {overrides}, last contact {}.", contact(status)))
 }
 
 fn contact(status: &SyncStatus) -> String {
@@ -108,9 +106,12 @@ pub fn describe_set_aside(records: &[SetAside], out: &mut String) -> Result<()> 
 
 fn describe(status: SyncStatus, out: &mut String) -> Result<()> {
     let rows = [
-        ("plane", Some(status.plane.clone())),
-        ("domain", Some(status.domain.to_string())),
-        ("controller", Some(format!("{} ({})", status.controller, status.role))),
+        (if status.domain.is_some() { "plane" } else { "OpenCHAMI" }, Some(status.url.clone())),
+        ("domain", status.domain.as_ref().map(ToString::to_string)),
+        (
+            "controller",
+            status.controller.as_ref().zip(status.role).map(|(name, role)| format!("{name} ({role})")),
+        ),
         ("last contact", Some(contact(&status))),
         (
             "generation",

@@ -1,13 +1,27 @@
 //! `rackboot why`.
 
 use anyhow::Result;
-use rackboot_contract::api::{NextBoot, Placement, Timeline, TimelineEntry};
+use rackboot_contract::api::{InstallView, NodeView, Placement, Timeline, TimelineEntry};
+use rackboot_contract::intent::InstallState;
 
 use super::edits::target;
 use super::output::{fields, local_time, or_dash, span, table};
 
-pub fn next_boot_fields(boot: &NextBoot) -> [(&'static str, Option<String>); 3] {
+pub fn install_state(InstallView { profile, state, unix_ms }: &InstallView) -> String {
+    let meaning = match state {
+        InstallState::Armed => "for the next boot",
+        InstallState::Started => "it has not reported success, and will not run again by itself",
+        InstallState::Done => "it called home",
+        InstallState::Disarmed => "the hardware, the installer, the domain or the state folder changed",
+    };
+    format!("{profile}, {state} {}: {meaning}", local_time(*unix_ms))
+}
+
+pub fn next_boot_fields(
+    NodeView { next_boot: boot, install, .. }: &NodeView,
+) -> [(&'static str, Option<String>); 4] {
     [
+        ("install", install.as_ref().map(install_state)),
         ("next boot", Some(format!("{} ({})", target(boot.profile.as_ref(), boot.revision), boot.reason))),
         ("command line", boot.cmdline.clone()),
         ("cannot boot", boot.obstacle.clone()),
@@ -48,7 +62,7 @@ pub fn describe(timeline: Timeline, out: &mut String) -> Result<()> {
             let identity =
                 ("node", Some(format!("{}  {}  {}", view.node.name, or_dash(view.mac), or_dash(view.ip))));
             let placement = placement_fields(view.placement.as_ref());
-            fields([identity].into_iter().chain(placement).chain(next_boot_fields(&view.next_boot)), out)?;
+            fields([identity].into_iter().chain(placement).chain(next_boot_fields(view)), out)?;
         }
         None => out.push_str("No node has this address.\n"),
     }

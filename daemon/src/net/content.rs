@@ -10,7 +10,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use rackboot_admin::artifacts::Fault;
-use rackboot_contract::model::Digest;
+use rackboot_admin::http::blocking;
+use rackboot_contract::intent::InstallState;
+use rackboot_contract::model::{Digest, NodeId};
 use rackboot_netboot::boot::{self, Content, Path};
 use rackboot_netboot::event::{Event, Interruption, Protocol, Refusal};
 
@@ -29,6 +31,13 @@ enum Role {
     Loader,
     /// An artifact whose content has yet to be checked against this.
     Unverified(Digest),
+    /// Not yet read, or not yet allowed. [`Download::prepare`] makes another of it.
+    Copy {
+        xname: String,
+        name: String,
+    },
+    Installer(Digest, NodeId),
+    PhoneHome(NodeId),
     Plain,
 }
 
@@ -48,6 +57,15 @@ pub(super) struct Opened {
 }
 
 impl Opened {
+    /// Whether [`Download::prepare`] has anything to do.
+    pub fn needs_store(&self) -> bool {
+        matches!(self.role, Role::Copy { .. } | Role::Installer(..) | Role::PhoneHome(_))
+    }
+
+    fn of_text(text: String, role: Role) -> Self {
+        Self { size: text.len() as u64, body: Body::Memory(Arc::new(text.into())), tag: None, role }
+    }
+
     /// Whether [`Download::verify`] will pass at once.
     pub fn is_ready(&self) -> bool {
         !matches!(self.role, Role::Unverified(_))
@@ -87,24 +105,19 @@ impl Download<'_> {
         match boot::lookup(&tables, self.client, self.path)? {
             Content::Script(script) => {
                 let (text, event) = script.into_parts(self.protocol);
-                Ok(Opened {
-                    size: text.len() as u64,
-                    body: Body::Memory(Arc::new(text.into())),
-                    tag: None,
-                    role: Role::Script(event),
-                })
+                Ok(Opened::of_text(text, Role::Script(event)))
+            }
+            Content::Document(text) => Ok(Opened::of_text(text, Role::Plain)),
+            Content::Copy { xname, name } => {
+                Ok(Opened::of_text(String::new(), Role::Copy { xname, name: name.into() }))
+            }
+            Content::PhoneHome(_) if self.protocol != Protocol::Http => Err(Refusal::NotFound),
+            Content::PhoneHome(node) => Ok(Opened::of_text(String::new(), Role::PhoneHome(node))),
+            Content::Installer(digest, node) => {
+                Ok(Opened { role: Role::Installer(digest, node), ..self.open_artifact(digest)? })
             }
             Content::Loader(name) => open_file(Ok(config.loader_dir.join(name)), Role::Loader),
-            Content::Artifact(digest) => {
-                let opened = self.shared.artifacts.read(digest).map_err(refusal_for)?;
-                let role = if opened.is_verified { Role::Plain } else { Role::Unverified(digest) };
-                Ok(Opened {
-                    body: Body::File(opened.file),
-                    size: opened.size,
-                    tag: Some(digest.to_string()),
-                    role,
-                })
-            }
+            Content::Artifact(digest) => self.open_artifact(digest),
             Content::File(name) => {
                 let resolved = config.files_dir.join(OsStr::from_bytes(name)).canonicalize();
                 let is_inside = |path: &std::path::Path| {
@@ -117,6 +130,55 @@ impl Download<'_> {
                 open_file(resolved, Role::Plain)
             }
         }
+    }
+
+    fn open_artifact(&self, digest: Digest) -> Result<Opened, Refusal> {
+        let opened = self.shared.artifacts.read(digest).map_err(refusal_for)?;
+        let role = if opened.is_verified { Role::Plain } else { Role::Unverified(digest) };
+        Ok(Opened { body: Body::File(opened.file), size: opened.size, tag: Some(digest.to_string()), role })
+    }
+
+    /// Must pass before anything is answered. It does what needs the store; unless `is_for_real`, only to read it.
+    pub async fn prepare(&self, mut opened: Opened, is_for_real: bool) -> Result<Opened, Refusal> {
+        let advance = |node, from, to| {
+            let shared = self.shared.clone();
+            blocking(move || shared.editing().advance_install(node, from, to))
+        };
+        match opened.role {
+            Role::Copy { xname, name } => {
+                let shared = self.shared.clone();
+                let copies =
+                    blocking(move || shared.copies.read(&xname)).await.map_err(|_| Refusal::Unreadable)?;
+                let text = copies
+                    .and_then(|copies| copies.served(&name, &self.shared.tables.load().site, self.client));
+                return text.map(|text| Opened::of_text(text, Role::Plain)).ok_or(Refusal::NotFound);
+            }
+            Role::Installer(digest, node) if is_for_real => {
+                // A damaged kernel must not cost the arming.
+                opened.role = Role::Unverified(digest);
+                self.verify(&mut opened).await?;
+                let was_armed = advance(node, InstallState::Armed, InstallState::Started).await;
+                was_armed.map_err(|_| Refusal::NotStored)?.then_some(()).ok_or(Refusal::NotArmed)?;
+                self.shared.record_from(self.client, Event::InstallStarted);
+            }
+            Role::PhoneHome(node) if is_for_real => {
+                if self
+                    .shared
+                    .tables
+                    .load()
+                    .intent
+                    .installs
+                    .get(&node)
+                    .is_some_and(|one| one.state == InstallState::Started)
+                {
+                    // A failure shows in the store's own condition.
+                    let _ = advance(node, InstallState::Started, InstallState::Done).await;
+                }
+                self.shared.record_from(self.client, Event::Up);
+            }
+            _ => {}
+        }
+        Ok(opened)
     }
 
     /// Must pass before any of the body is sent. The first request for an artifact after a start waits here.
@@ -159,6 +221,7 @@ impl Download<'_> {
         };
         counter.fetch_add(bytes, Ordering::Relaxed);
         match (outcome, opened.role) {
+            (_, Role::PhoneHome(_)) => {}
             (Err(reason), _) => {
                 self.record(|protocol, file| Event::Interrupted { protocol, file, bytes, reason })
             }

@@ -102,7 +102,12 @@ impl Connection {
             path: &request.path,
         };
         let mut head = Vec::with_capacity(256);
-        let opened = download.open().inspect_err(|&reason| http::refuse(Some(request), reason, &mut head));
+        let opened = match download.open() {
+            // Boxed, so that the many plain downloads do not carry its size.
+            Ok(opened) if opened.needs_store() => Box::pin(download.prepare(opened, !request.is_head)).await,
+            opened => opened,
+        };
+        let opened = opened.inspect_err(|&reason| http::refuse(Some(request), reason, &mut head));
         let prepared = opened.and_then(|opened| {
             Ok((
                 request.respond(&Entity { size: opened.size, tag: opened.tag.as_deref() }, &mut head)?,

@@ -15,13 +15,13 @@ use tokio::sync::{mpsc, oneshot};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Shared, metrics, status};
+use super::{Shared, installs, metrics, status};
 
 type Reloads = mpsc::Sender<oneshot::Sender<Result<()>>>;
 
 fn own_router() -> OpenApiRouter<Arc<Shared>> {
     let router = OpenApiRouter::new().routes(routes!(show_status)).routes(routes!(list_leases));
-    router.routes(routes!(reload)).merge(crate::sync::routes::router())
+    router.routes(routes!(reload)).routes(routes!(installs::install)).merge(crate::sync::routes::router())
 }
 
 /// Returns the requests to reload, each of which waits for the verdict.

@@ -4,9 +4,10 @@ use std::io::{self, Read};
 
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Backend, Error, IntentStore, Machine, Snapshot, views};
-use rackboot_contract::api::{Artifact, NodeView, TimelineEntry};
-use rackboot_contract::inventory::NodeRef;
+use rackboot_contract::api::{Artifact, InstallView, NodeView, Rendering, TimelineEntry};
+use rackboot_contract::inventory::{NodeRef, PortRef};
 use rackboot_contract::model::Digest;
+use rackboot_netboot::boot::Script;
 use rackboot_netboot::event::Subject;
 use rackboot_netboot::tables::Tables;
 
@@ -49,8 +50,38 @@ impl Backend for Shared {
             (Viewer::new(self, snapshot), self.history.latest(nodes.iter().copied().map(subject_of)));
         Ok(Box::new(move |node| NodeView {
             last_event: latest.get(&subject_of(node)).map(|entry| entry.view(subject_of(node))),
+            install: snapshot.intent.installs.get(&node.id()).map(|one| InstallView {
+                profile: one.profile.clone(),
+                state: one.state,
+                unix_ms: one.unix_ms,
+            }),
             ..views::node(node, viewer.next_boot(node))
         }))
+    }
+
+    fn render(
+        &self,
+        snapshot: &Snapshot,
+        node: NodeRef<'_>,
+        wanted: &views::Wanted,
+    ) -> Result<Rendering, Error> {
+        let (mut rendering, tables) =
+            (views::rendering(&snapshot.intent, &snapshot.addressing, node, wanted)?, self.tables.load());
+        let address = node
+            .boot_ports()
+            .filter_map(PortRef::ip)
+            .find(|&address| tables.site.network_of(address).is_some());
+        if let Some(address) = address.filter(|_| wanted.profile.is_none()) {
+            rendering.script = Script::for_address(&tables, address).map(|script| script.text);
+            if let Some(copies) =
+                node.label("xname").map(|xname| self.copies.read(xname)).transpose()?.flatten()
+            {
+                let content = || copies.served(wanted.document.as_deref()?, &tables.site, address);
+                rendering.content = rendering.content.or_else(content);
+                rendering.documents.extend(copies.documents.into_keys());
+            }
+        }
+        Ok(rendering)
     }
 
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error> {

@@ -14,6 +14,7 @@ pub enum Check {
     LoadersPresent,
     IntentRead,
     IntentStored,
+    UpstreamRead,
     LeasesRead,
     LeasesStored,
     HistoryStored,
@@ -21,7 +22,7 @@ pub enum Check {
 }
 
 /// Each check with its reason when it fails, and what that means for the operator.
-const CHECKS: [(Check, &str, &str); 10] = [
+const CHECKS: [(Check, &str, &str); 11] = [
     (Check::ConfigurationApplied, "ReloadRefused", "the previous configuration goes on serving"),
     (Check::Listening, "CannotListen", "rackboot keeps trying"),
     (Check::NetworksServed, "Waiting", "serving starts as soon as that changes"),
@@ -32,6 +33,11 @@ const CHECKS: [(Check, &str, &str); 10] = [
         "no node can boot; restore the file, or move it away and `rackboot apply` an export or import the nodes",
     ),
     (Check::IntentStored, "WriteFailed", "nodes go on booting; edits fail until the disk has room and works"),
+    (
+        Check::UpstreamRead,
+        "Unreadable",
+        "nodes go on booting, but nothing is synced; use `rackboot leave`, and join again",
+    ),
     (
         Check::LeasesRead,
         "Unreadable",

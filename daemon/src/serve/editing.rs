@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
-use rackboot_admin::{Actor, Error, IntentStore, Snapshot, edit};
+use rackboot_admin::{Actor, Error, IntentStore, Snapshot, edit, unix_ms};
 use rackboot_contract::edit::{Changes, Plan, Problem};
-use rackboot_contract::intent::{Cause, Intent};
-use rackboot_contract::model::{Digest, Mac, Revision};
+use rackboot_contract::intent::{Cause, Installs, Intent};
+use rackboot_contract::model::{Digest, Mac, NodeId, Revision};
 use rackboot_contract::selector::{abridged, fold};
 use rackboot_netboot::tables::Tables;
 use serde::de::DeserializeOwned;
@@ -37,7 +37,7 @@ impl GuardedIntent {
 
 /// The sole right to change the intent's file.
 pub struct Editing<'a> {
-    shared: &'a Shared,
+    pub(super) shared: &'a Shared,
     intent: MutexGuard<'a, GuardedIntent>,
 }
 
@@ -108,15 +108,34 @@ impl Editing<'_> {
         self.note_write(written)
     }
 
+    pub(super) fn store_installs(&mut self, installs: Installs) -> Result<(), Error> {
+        let mut next = Intent::clone(&self.shared.tables.load().intent);
+        if *next.installs != installs {
+            next.installs = Arc::new(installs);
+            let written = self.intent.file.commit_installs(&next.installs);
+            self.note_write(written)?;
+            self.shared.serve_intent(Arc::new(next));
+        }
+        Ok(())
+    }
+
+    /// Disarms what would not fit `next`. It comes before `next` is stored, so that no crash leaves it undone.
+    pub fn disarm_for(&mut self, next: &Intent, departed: &[NodeId]) -> Result<(), Error> {
+        let installs = self.shared.tables.load().intent.installs.clone();
+        self.store_installs(next.surviving(&installs, departed, unix_ms()))
+    }
+
     /// Makes `changes` durable, serves `next` as far as its files are here, and removes the files that it retires.
     pub fn store(
         &mut self,
         changes: &Changes,
-        next: Intent,
+        mut next: Intent,
         cause: Cause,
         parts: &[PartChange],
     ) -> Result<(), Error> {
+        self.disarm_for(&next, &[])?;
         let (shared, previous) = (self.shared, self.shared.tables.load().intent.clone());
+        next.installs = previous.installs.clone();
         let interims =
             next.interims_after(&previous, cause, |revision| shared.artifacts.has_all_of(revision));
         let written = self.intent.file.commit(changes, &interims, parts);
@@ -222,7 +241,7 @@ impl IntentStore for Editing<'_> {
         if self.shared.sync.is_following() && !plan.changes.is_empty() && !plan.ends_overrides {
             plan.report
                 .notes
-                .push("`rackboot override list` shows where this controller differs from the plane".into());
+                .push("`rackboot override list` shows where this controller differs from upstream".into());
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod api;
 mod backend;
 mod conditions;
 mod editing;
+mod installs;
 mod lanes;
 pub mod metrics;
 mod shared;
@@ -82,6 +83,7 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     let _ = lease_writer.map(JoinHandle::join);
     shared.flush_history(true);
     shared.history.close();
+    shared.copies.close();
     shared.intent_file.lock().file.close();
     tracing::info!("stopped");
     Ok(())

@@ -27,8 +27,8 @@ use super::editing::GuardedIntent;
 use crate::history::History;
 use crate::net::lease_writer::Job;
 use crate::net::{DnsState, Slot, Slots};
-use crate::store::StateDir;
-use crate::sync::{self, Sync};
+use crate::store::{CopyFile, StateDir};
+use crate::sync::Sync;
 
 pub struct Shared {
     pub tables: ArcSwap<Tables>,
@@ -39,6 +39,7 @@ pub struct Shared {
     pub history: History,
     pub sync: Sync,
     pub artifacts: Artifacts,
+    pub copies: CopyFile,
     /// The artifacts on whose check downloads are waiting.
     pub verifying: Mutex<HashMap<Digest, Arc<tokio::sync::Mutex<()>>>>,
     pub lease_writer: SyncSender<Job>,
@@ -106,6 +107,7 @@ impl Shared {
             history: History::new(state.history()),
             sync: Sync::default(),
             artifacts,
+            copies: state.copies(),
             verifying: Mutex::default(),
             lease_writer,
             clock: Clock { started, at_start },
@@ -141,7 +143,7 @@ impl Shared {
     pub fn flush_history(&self, durable: bool) {
         let tables = self.tables.load_full();
         let inventory = (!tables.intent_lost).then_some(&*tables.intent.inventory);
-        let flushed = self.history.flush(durable, inventory, |events| sync::note_events(&self.sync, events));
+        let flushed = self.history.flush(durable, inventory, |events| self.sync.note_events(events));
         self.conditions.report(Check::HistoryStored, &flushed);
     }
 }

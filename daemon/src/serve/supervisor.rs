@@ -51,7 +51,7 @@ impl Supervisor {
     fn serve(&self, site: Arc<Site>) {
         let before = self.shared.tables.rcu(|tables| Tables { site: site.clone(), ..Tables::clone(tables) });
         self.announce(Some(&before.site), &site);
-        self.shared.sync.notice_change();
+        self.shared.sync.notice_site();
     }
 
     fn announce(&self, before: Option<&Site>, site: &Site) {
@@ -109,6 +109,10 @@ impl Supervisor {
         let (old, new) = (self.shared.tables.load_full(), Arc::new(host::fit(self.source.load()?)?));
         let paths = |site: &Site| (site.config.state_dir.clone(), site.config.socket.clone());
         ensure!(paths(&old.site) == paths(&new), "state_dir and socket change only with a restart");
+        ensure!(
+            new.config.openchami.is_none() || !self.shared.sync.follows_plane(),
+            "[openchami] cannot be used while a plane is followed; use `rackboot leave` first"
+        );
         if let [first, rest @ ..] = &readdressing(&old.intent, &old.site.addressing, &new.addressing)[..] {
             let others = fold(rest.iter().filter_map(|problem| problem.node.as_deref()));
             let others = if rest.is_empty() { others } else { format!(" (and likewise {others})") };

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Backend, Snapshot, views};
-use rackboot_contract::api::{Boots, NextBoot, Obstacle, Readiness};
-use rackboot_contract::cmdline::root_hosts;
+use rackboot_contract::api::{Boots, InstallGroup, InstallView, NextBoot, Obstacle, Readiness};
 use rackboot_contract::intent::Resolution;
 use rackboot_contract::inventory::{NodeRef, PortRef};
 use rackboot_contract::model::Revision;
 use rackboot_contract::selector::fold;
+use rackboot_contract::template::root_hosts;
+use rackboot_netboot::boot::COPIES_FOLDER;
 
 use super::Shared;
 use crate::sync;
@@ -22,6 +23,7 @@ pub(super) struct Viewer<'a> {
     snapshot: &'a Snapshot,
     /// By profile name and revision.
     file_faults: HashMap<(&'a str, u32), String>,
+    expects_documents: bool,
 }
 
 /// The first of a revision's files that cannot be served.
@@ -52,6 +54,7 @@ impl<'a> Viewer<'a> {
         Self {
             shared,
             snapshot,
+            expects_documents: shared.sync.expects_documents(),
             file_faults: snapshot.intent.served_revisions().filter_map(fault_of).collect(),
         }
     }
@@ -91,7 +94,14 @@ impl<'a> Viewer<'a> {
                 )
             }),
         };
-        let obstacle = self.network_obstacle(node).or_else(file_fault).or_else(cmdline_fault);
+        let documents_fault = || {
+            let is_reader = self.expects_documents
+                && cmdline.as_ref()?.as_ref().is_ok_and(|line| line.contains(&format!("/{COPIES_FOLDER}")));
+            (is_reader && self.shared.copies.fingerprint(node.label("xname")?).is_none())
+                .then(|| sync::status::LACKS_DOCUMENTS.into())
+        };
+        let obstacle =
+            self.network_obstacle(node).or_else(file_fault).or_else(cmdline_fault).or_else(documents_fault);
         NextBoot { cmdline: cmdline.and_then(Result::ok), obstacle, ..views::next_boot(resolution) }
     }
 }
@@ -101,7 +111,14 @@ pub fn readiness(shared: &Shared) -> Readiness {
     let Ok(snapshot) = shared.snapshot() else { return readiness };
     let (viewer, missing) = (Viewer::new(shared, &snapshot), sync::status::missing_nodes(shared));
     let (mut hindered, mut boots) = (BTreeMap::<String, Vec<&str>>::new(), BTreeMap::<_, Vec<&str>>::new());
-    for node in snapshot.intent.inventory.nodes() {
+    let mut installs = BTreeMap::<_, (Vec<&str>, u64)>::new();
+    for node in snapshot.intent.inventory.nodes().filter(|node| !node.is_device()) {
+        readiness.nodes += 1;
+        if let Some(install) = snapshot.intent.installs.get(&node.id()) {
+            let (nodes, latest) = installs.entry((install.state, &install.profile)).or_default();
+            nodes.push(node.name());
+            *latest = install.unix_ms.max(*latest);
+        }
         let next_boot = viewer.next_boot(node);
         readiness.nodes_waiting +=
             usize::from(matches!(snapshot.intent.resolve(node), Resolution::Interim(_)));
@@ -121,7 +138,14 @@ pub fn readiness(shared: &Shared) -> Readiness {
         reason,
     });
     Readiness {
-        nodes: snapshot.intent.inventory.len() + missing.len(),
+        nodes: readiness.nodes + missing.len(),
+        installs: installs
+            .into_iter()
+            .map(|((state, profile), (nodes, unix_ms))| InstallGroup {
+                nodes: fold(nodes),
+                install: InstallView { profile: profile.clone(), state, unix_ms },
+            })
+            .collect(),
         obstacles: obstacles.collect(),
         boots: boots
             .into_iter()

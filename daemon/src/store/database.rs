@@ -26,6 +26,8 @@ pub struct Database {
     opener: Opener,
     /// Only once it has been written.
     open: Option<redb::Database>,
+    /// Some if what was opened only to be read is kept for the next read.
+    reader: Option<Option<redb::Database>>,
 }
 
 impl Database {
@@ -52,13 +54,19 @@ impl Database {
     }
 
     pub(super) fn new(name: String, opener: Opener) -> Self {
-        Self { name, opener, open: None }
+        Self { name, opener, open: None, reader: None }
+    }
+
+    /// For a file that is read often. Opening checks all of it.
+    pub(super) fn keeping_readers(self) -> Self {
+        Self { reader: Some(None), ..self }
     }
 
     /// redb refuses all work after an I/O error, so any failure closes the file.
     fn with_open<T>(&mut self, access: Access, work: impl FnOnce(&redb::Database) -> Result<T>) -> Result<T> {
         let is_kept = access == Access::Write || self.open.is_some();
-        let database = match self.open.take() {
+        let reader = self.reader.as_mut().and_then(Option::take).filter(|_| access == Access::Read);
+        let database = match self.open.take().or(reader) {
             Some(database) => database,
             None => (self.opener)(
                 Builder::new().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true),
@@ -66,7 +74,10 @@ impl Database {
             )?,
         };
         let value = work(&database)?;
-        self.open = is_kept.then_some(database);
+        match &mut self.reader {
+            Some(reader) if !is_kept => *reader = Some(database),
+            _ => self.open = is_kept.then_some(database),
+        }
         Ok(value)
     }
 

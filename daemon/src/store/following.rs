@@ -1,10 +1,11 @@
-//! What is stored about the plane. It shares the intent's file, so that one commit covers both.
+//! What is stored about upstream. It shares the intent's file, so that one commit covers both.
 //!
 //! These are JSON, as the contract's messages are, so a field can be added with a default.
 
 use rackboot_contract::layers::Losses;
-use rackboot_contract::model::Digest;
+use rackboot_contract::model::{Digest, Name};
 use rackboot_contract::sync::{Generation, Hold, Joined, Nonce, Outcome, SetAside};
+use rackboot_netboot::config::BootService;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,10 +14,12 @@ pub enum Part {
     Seed,
     Following,
     Baseline,
-    /// The accepted intent, while some of its records are set aside.
+    /// The accepted intent, while some of its records are set aside or the sums of its files are unknown.
     Unsettled,
     /// The intent that waits for approval.
     Held,
+    /// tokensmith's refresh token.
+    Session,
 }
 
 /// A part's new content. None removes it.
@@ -30,6 +33,7 @@ impl Part {
             Self::Baseline => "baseline",
             Self::Unsettled => "unsettled",
             Self::Held => "held",
+            Self::Session => "session",
         }
     }
 
@@ -50,10 +54,52 @@ pub struct Link {
     pub credential: String,
 }
 
+/// A file that OpenCHAMI names by URL, in one version.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub url: String,
+    /// It stands for the sum until that is known.
+    pub key: Digest,
+    pub size: u64,
+    /// Its ETag or date.
+    pub validator: Option<String>,
+    pub sha256: Option<Digest>,
+}
+
+/// How cloud-init documents are fetched.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub url: String,
+    /// Otherwise by `X-Forwarded-For`.
+    pub impersonates: bool,
+}
+
+/// What was found out about an OpenCHAMI site.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub url: String,
+    /// A hash of the settings under which the next two were found.
+    pub settings: u64,
+    pub boot_service: Option<BootService>,
+    pub route: Option<Route>,
+    /// Whether a node that is sent to us for its documents cannot do without them.
+    pub expects_documents: bool,
+    /// The newest version of each URL last.
+    pub images: Vec<Image>,
+    /// The records that are no part of the intent.
+    pub dirt: Vec<SetAside>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Plane { link: Link, joined: Joined },
+    Openchami(Memory),
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Following {
-    pub link: Link,
-    pub joined: Joined,
+    pub source: Source,
     pub accepted: Option<Generation>,
     pub held: Option<Hold>,
     pub set_aside: Vec<SetAside>,
@@ -62,4 +108,45 @@ pub struct Following {
     pub clock_seconds: u64,
     /// The latest that were claimed, oldest first.
     pub actions: Vec<(Nonce, Outcome)>,
+}
+
+impl Following {
+    pub fn new(source: Source) -> Self {
+        Self {
+            source,
+            accepted: None,
+            held: None,
+            set_aside: Vec::new(),
+            losses: Losses::default(),
+            clock_seconds: 0,
+            actions: Vec::new(),
+        }
+    }
+
+    pub fn link(&self) -> Option<&Link> {
+        if let Source::Plane { link, .. } = &self.source { Some(link) } else { None }
+    }
+
+    pub fn joined(&self) -> Option<&Joined> {
+        if let Source::Plane { joined, .. } = &self.source { Some(joined) } else { None }
+    }
+
+    pub fn memory(&self) -> Option<&Memory> {
+        if let Source::Openchami(memory) = &self.source { Some(memory) } else { None }
+    }
+
+    pub fn domain(&self) -> Name {
+        self.joined()
+            .map_or_else(|| "openchami".parse().expect("that is a name"), |joined| joined.domain.clone())
+    }
+
+    /// As a sentence names it.
+    pub fn upstream(&self) -> &'static str {
+        if self.link().is_some() { "the plane" } else { "OpenCHAMI" }
+    }
+
+    /// The last generation that was taken in, whether it is held or served.
+    pub fn latest(&self) -> Option<Generation> {
+        self.held.as_ref().map(|hold| hold.generation).or(self.accepted)
+    }
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rackboot_contract::edit::Changes;
-use rackboot_contract::intent::{Intent, Interim};
+use rackboot_contract::intent::{InstallState, Installs, Intent, Interim};
 use rackboot_contract::inventory::Builder;
 use rackboot_contract::model::{Name, Node, NodeId};
 use redb::{TableDefinition, WriteTransaction};
 use serde::de::DeserializeOwned;
 
+use super::installs::{self, Seal};
 use super::records::{InterimRecord, NodeRecord, ProfileRecord};
 use super::{Database, Part, PartChange, decode, encode};
 
@@ -24,11 +25,13 @@ pub struct IntentFile {
     database: Database,
     /// Where the file must be. A simulated disk has no path.
     expected_at: Option<PathBuf>,
+    /// As they are on disk, where a restored folder may still have armings that do not count.
+    installs: Arc<Installs>,
 }
 
 impl IntentFile {
     pub(super) fn new(database: Database, expected_at: Option<PathBuf>) -> Self {
-        Self { database, expected_at }
+        Self { database, expected_at, installs: Arc::default() }
     }
 
     fn missing(&self) -> Option<&Path> {
@@ -66,7 +69,13 @@ impl IntentFile {
                 interims.push(Interim { revision, nodes: nodes.into_iter().map(NodeId).collect() });
                 Ok(())
             })?;
-            Ok(Intent::new(Arc::new(nodes.finish().0), profiles).with_interims(interims))
+            let (stored, counting) =
+                installs::read(transaction, self.expected_at.as_deref().and_then(Path::parent))?;
+            let mut intent = Intent::new(Arc::new(nodes.finish().0), profiles).with_interims(interims);
+            let is_same = stored == counting;
+            intent.installs = Arc::new(counting);
+            self.installs = if is_same { intent.installs.clone() } else { Arc::new(stored) };
+            Ok(intent)
         })
     }
 
@@ -81,6 +90,20 @@ impl IntentFile {
             })
         })?;
         Ok(found)
+    }
+
+    pub fn commit_installs(&mut self, after: &Arc<Installs>) -> Result<()> {
+        let folder = self.expected_at.as_deref().and_then(Path::parent).context("installs need a folder")?;
+        let is_armed = after.values().any(|install| install.state == InstallState::Armed);
+        let seal = if is_armed {
+            Seal::make(folder).with_context(|| format!("cannot write in {}", folder.display()))?
+        } else {
+            None
+        };
+        self.database
+            .write(|transaction| installs::write(transaction, &self.installs, after, seal.as_ref()))?;
+        self.installs = after.clone();
+        Seal::remove_others(seal.as_ref(), folder)
     }
 
     pub fn commit_parts(&mut self, parts: &[PartChange]) -> Result<()> {

@@ -3,8 +3,10 @@
 //! Most values are postcard, which has no field names. A stored type is never changed: a new version of it is a new
 //! variant of its record's enum, and raises [`FORMAT`].
 
+mod copies;
 mod database;
 mod following;
+mod installs;
 mod intent;
 mod leases;
 mod overlay;
@@ -21,8 +23,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
+pub use copies::{Copies, CopyFile, short_hash};
 pub use database::Database;
-pub use following::{Following, Link, Part, PartChange};
+pub use following::{Following, Image, Link, Memory, Part, PartChange, Route, Source};
 pub use intent::IntentFile;
 pub use leases::LeaseFile;
 
@@ -92,6 +95,10 @@ impl StateDir {
 
     pub fn history(&self) -> Database {
         Database::at(self.path.join("history.redb"))
+    }
+
+    pub fn copies(&self) -> CopyFile {
+        CopyFile::new(Database::at(self.path.join("cloud-init.redb")))
     }
 
     pub fn artifacts(&self) -> PathBuf {

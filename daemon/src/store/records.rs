@@ -16,7 +16,7 @@ pub(super) enum NodeRecord {
         name: Name,
         aliases: Vec<Name>,
         interfaces: Vec<InterfaceV1>,
-        bmc: Option<(Option<[u8; 6]>, Option<Ipv4Addr>)>,
+        bmc: Option<BmcV1>,
         profile: Option<Name>,
         firmware: Option<Firmware>,
         local_boot: Option<LocalBoot>,
@@ -28,6 +28,9 @@ pub(super) enum NodeRecord {
 #[derive(Serialize, Deserialize)]
 pub(super) struct InterfaceV1(Option<Name>, Option<[u8; 6]>, Option<Ipv4Addr>, Option<Ipv6Addr>);
 
+#[derive(Serialize, Deserialize)]
+pub(super) struct BmcV1(Option<Name>, Option<[u8; 6]>, Option<Ipv4Addr>);
+
 impl From<Node> for NodeRecord {
     fn from(
         Node { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }: Node,
@@ -35,7 +38,7 @@ impl From<Node> for NodeRecord {
         let interface = |Interface { name, mac, ip, ipv6 }| InterfaceV1(name, mac.map(|mac| mac.0), ip, ipv6);
         let (interfaces, bmc) = (
             interfaces.into_iter().map(interface).collect(),
-            bmc.map(|Bmc { mac, ip }| (mac.map(|mac| mac.0), ip)),
+            bmc.map(|Bmc { name, mac, ip }| BmcV1(name, mac.map(|mac| mac.0), ip)),
         );
         Self::V1 { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
     }
@@ -48,7 +51,7 @@ impl From<NodeRecord> for Node {
         let interface = |InterfaceV1(name, mac, ip, ipv6)| Interface { name, mac: mac.map(Mac), ip, ipv6 };
         let (interfaces, bmc) = (
             interfaces.into_iter().map(interface).collect(),
-            bmc.map(|(mac, ip)| Bmc { mac: mac.map(Mac), ip }),
+            bmc.map(|BmcV1(name, mac, ip)| Bmc { name, mac: mac.map(Mac), ip }),
         );
         Self { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
     }
@@ -69,6 +72,8 @@ pub(super) struct RevisionV1 {
     cmdline: String,
     select: Option<Selector>,
     priority: i32,
+    templates: BTreeMap<Key, String>,
+    install: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,27 +91,59 @@ pub(super) enum InterimRecord {
 
 impl From<Revision> for RevisionV1 {
     fn from(Revision { number, created_unix_ms, profile }: Revision) -> Self {
-        let Profile { name: _, kernel, initrds, files, cmdline, select, priority } =
+        let Profile { name: _, kernel, initrds, files, cmdline, select, priority, templates, install } =
             profile.map_files(|BootFile { source, sha256, size, link }| FileV1 {
                 source,
                 sha256: sha256.0,
                 size,
                 link,
             });
-        Self { number, created_unix_ms, kernel, initrds, files, cmdline, select, priority }
+        Self {
+            number,
+            created_unix_ms,
+            kernel,
+            initrds,
+            files,
+            cmdline,
+            select,
+            priority,
+            templates,
+            install,
+        }
     }
 }
 
 impl RevisionV1 {
     pub fn named(self, name: &Name) -> Revision {
-        let Self { number, created_unix_ms, kernel, initrds, files, cmdline, select, priority } = self;
-        let profile = Profile { name: name.clone(), kernel, initrds, files, cmdline, select, priority }
-            .map_files(|FileV1 { source, sha256, size, link }| BootFile {
-                source,
-                sha256: Digest(sha256),
-                size,
-                link,
-            });
+        let Self {
+            number,
+            created_unix_ms,
+            kernel,
+            initrds,
+            files,
+            cmdline,
+            select,
+            priority,
+            templates,
+            install,
+        } = self;
+        let profile = Profile {
+            name: name.clone(),
+            kernel,
+            initrds,
+            files,
+            cmdline,
+            select,
+            priority,
+            templates,
+            install,
+        }
+        .map_files(|FileV1 { source, sha256, size, link }| BootFile {
+            source,
+            sha256: Digest(sha256),
+            size,
+            link,
+        });
         Revision { number, created_unix_ms, profile }
     }
 }

@@ -295,8 +295,10 @@ fn write_sample(folder: &Path) -> Value {
     let interim = Interim { revision: history.revisions.first().cloned(), nodes: vec![NodeId(1)] };
     let (generation, upstream) = (format!("7-{}", "ab".repeat(16)), json!(history.live().unwrap().profile));
     let following = json!({
-        "link": {"urls": ["https://plane.example:8443"], "pin": "dd".repeat(32), "credential": "sample"},
-        "joined": {"controller": "r1-1", "domain": "r1", "role": "primary"},
+        "source": {"plane": {
+            "link": {"urls": ["https://plane.example:8443"], "pin": "dd".repeat(32), "credential": "sample"},
+            "joined": {"controller": "r1-1", "domain": "r1", "role": "primary"},
+        }},
         "accepted": generation,
         "held": {"generation": generation, "reason": "Empty", "message": "it is empty"},
         "set_aside": [{"kind": "node", "name": "n2", "reason": "it is wrong", "has_earlier": false}],

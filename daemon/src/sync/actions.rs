@@ -1,5 +1,6 @@
 //! Dropping overrides, and running what the plane asks for at most once.
 
+use hashbrown::HashMap;
 use rackboot_admin::{Actor, Error, edit};
 use rackboot_contract::api::OverrideChoice;
 use rackboot_contract::edit::{Edit, Report};
@@ -46,9 +47,27 @@ impl Follower<'_> {
     /// Runs an action that was just claimed. None is one of a kind that we do not know.
     pub(super) fn act(&mut self, id: Nonce, action: Option<Action>) -> Result<(), Error> {
         self.record(id, OutcomeState::Unknown, "the controller stopped in the middle of it".into())?;
+        let view = self.shared.sync.view();
+        let local_ids: HashMap<_, _> = view
+            .iter()
+            .flat_map(|view| &view.other_ids)
+            .filter_map(|(local, id)| Some(((*id)?, *local)))
+            .collect();
+        let local_id = |id| local_ids.get(&id).copied().unwrap_or(id);
         let outcome = match action {
             Some(Action::DropOverrides { overrides }) => {
                 self.undo(&overrides, &Actor("the plane".into()), false)
+            }
+            Some(Action::Install { mut armings }) => {
+                armings.iter_mut().for_each(|arming| arming.id = local_id(arming.id));
+                self.shared.editing().arm(&armings).map(|installs| Report { installs, ..Report::default() })
+            }
+            Some(Action::CancelInstalls { nodes }) => {
+                let nodes: Vec<_> = nodes.into_iter().map(local_id).collect();
+                self.shared
+                    .editing()
+                    .cancel_installs(&nodes, false)
+                    .map(|installs| Report { installs, ..Report::default() })
             }
             None => Err(Error::BadRequest("this kind of action needs a newer rackboot".into())),
         };

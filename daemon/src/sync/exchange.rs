@@ -1,4 +1,4 @@
-//! The conversation with the plane: wait for a notice, deal with it, report, and start again after any failure.
+//! The conversation with the plane: wait for a notice, deal with it, and report.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,10 +8,11 @@ use nix::time::ClockId;
 use parking_lot::Mutex;
 use rackboot_admin::Error;
 use rackboot_contract::sync::{Approval, Generation, Notice, Progress, Report};
-use tokio::sync::oneshot;
 use tokio::time::{sleep, sleep_until};
 
-use super::plane::{Plane, Reason, Trouble};
+use super::plane::Plane;
+use super::rounds::{FIRST_PAUSE, Waiters};
+use super::web::{Reason, Trouble};
 use super::{Follower, View, reporting};
 use crate::serve::Shared;
 use crate::store::Link;
@@ -20,8 +21,6 @@ use crate::store::Link;
 const WAIT: Duration = Duration::from_secs(50);
 /// While an intent cannot be stored.
 const RETRY_WAIT: Duration = Duration::from_secs(5);
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A later URL is used for this long before the earlier ones are tried again.
 const FAILOVER_LIFE: Duration = Duration::from_secs(300);
 /// So many answers in a row may bring nothing before the plane is taken to be confused.
@@ -31,66 +30,28 @@ const MAX_IDLE_ANSWERS: u32 = 4;
 const REST_FACTOR: u32 = 30;
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
-type Waiters = Vec<oneshot::Sender<Result<(), Trouble>>>;
-
-/// Doubles the last pause. The jitter keeps a fleet from returning all at once.
-pub(super) fn pause_after(failures: u32) -> Duration {
-    LONGEST_PAUSE.min(FIRST_PAUSE * 2u32.pow(failures.min(8))).mul_f32(0.5 + fastrand::f32() / 2.0)
-}
-
-pub(super) async fn run(shared: Arc<Shared>) {
-    let (sync, mut failures) = (&shared.sync, 0);
-    loop {
-        Follower::of(&shared).review();
-        let mut waiters = std::mem::take(&mut *sync.waiters.lock());
-        let Some(link) = sync.view().map(|view| view.following.link.clone()) else {
-            drop(waiters);
-            sync.contact_wanted.notified().await;
-            continue;
+/// Tries each of the plane's URLs in turn. It ends well when someone wants a new start.
+pub(super) async fn round(shared: &Shared, link: &Link, waiters: &mut Waiters) -> Result<(), Trouble> {
+    let mut troubles = Vec::<Trouble>::new();
+    for position in 0..link.urls.len() {
+        let passed_over = troubles.iter().map(|trouble| trouble.message.clone()).collect();
+        let mut session = Session {
+            shared,
+            link,
+            plane: Plane::at(link, position),
+            position,
+            passed_over,
+            rested_at: Mutex::new(Instant::now()),
         };
-        if !waiters.is_empty() {
-            shared.flush_history(false);
+        match session.converse(waiters).await {
+            Err(trouble) if session.view().is_some() => troubles.push(trouble),
+            _ => return Ok(()),
         }
-        let (began, mut troubles) = (Instant::now(), Vec::new());
-        for position in 0..link.urls.len() {
-            let passed_over = troubles.iter().map(|trouble: &Trouble| trouble.message.clone()).collect();
-            let mut session = Session {
-                shared: &shared,
-                link: &link,
-                plane: Plane::at(&link, position),
-                position,
-                passed_over,
-                rested_at: Mutex::new(began),
-            };
-            let Err(trouble) = session.converse(&mut waiters).await else {
-                troubles.clear();
-                break;
-            };
-            troubles.push(trouble);
-            if !troubles[position].is_of_one_replica() {
-                break;
-            }
-        }
-        if troubles.is_empty() || sync.view().is_none_or(|view| view.following.link != link) {
-            sync.waiters.lock().extend(waiters);
-            continue;
-        }
-        let trouble = Trouble::of_all(troubles);
-        let before = {
-            let mut contact = sync.contact.lock();
-            failures = if contact.last.is_some_and(|last| last > began) { 0 } else { failures + 1 };
-            contact.passed_over.clear();
-            contact.trouble.replace(trouble.clone())
-        };
-        if before.is_none_or(|before| before.reason != trouble.reason) {
-            tracing::warn!("{}; nodes go on booting", trouble.message.escape_debug());
-        }
-        waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(trouble.clone()))));
-        tokio::select! {
-            () = sleep(pause_after(failures)) => {}
-            () = sync.contact_wanted.notified() => {}
+        if !troubles[position].is_of_one_replica() {
+            break;
         }
     }
+    Err(Trouble::of_all(troubles))
 }
 
 struct Session<'a> {
@@ -105,7 +66,7 @@ struct Session<'a> {
 impl Session<'_> {
     /// None once the controller has left, or joined anew.
     fn view(&self) -> Option<Arc<View>> {
-        self.shared.sync.view().filter(|view| view.following.link == *self.link)
+        self.shared.sync.view().filter(|view| view.following.link() == Some(self.link))
     }
 
     /// Ends well when someone wants a new start.
@@ -160,7 +121,7 @@ impl Session<'_> {
         contact.passed_over.clone_from(&self.passed_over);
         drop(contact);
         if is_back {
-            tracing::info!("in contact with the plane at {}", self.plane.url);
+            tracing::info!("in contact with {}", self.plane.peer.0);
         }
         if is_back || !waiters.is_empty() {
             super::fetch::retry_now(sync);
@@ -200,8 +161,7 @@ impl Session<'_> {
         // An approval on the spot may have changed what is accepted.
         Follower::of(self.shared).review();
         let Some(view) = self.view() else { return Ok(Ok(())) };
-        let latest = view.following.held.as_ref().map(|hold| hold.generation).or(view.following.accepted);
-        if latest == Some(generation) {
+        if view.following.latest() == Some(generation) {
             contact.lock().refusal = None;
             return Ok(Ok(()));
         }
@@ -217,11 +177,11 @@ impl Session<'_> {
         if self.view().is_none() {
             return Ok(Ok(()));
         }
-        let received = follower.receive(&offer);
+        let received = follower.receive(&offer, None);
         drop(offer);
         follower.review();
         match received {
-            Err(Error::BadRequest(cause)) => Err(self.plane.garbled(cause)),
+            Err(Error::BadRequest(cause)) => Err(self.plane.peer.garbled(cause)),
             received => Ok(received.map(|()| contact.lock().refusal = None)),
         }
     }
@@ -261,7 +221,7 @@ impl Session<'_> {
                 }
             }
         }
-        Err(self.plane.garbled("its receipts do not fit the reports"))
+        Err(self.plane.peer.garbled("its receipts do not fit the reports"))
     }
 
     /// None if reporting has ended.

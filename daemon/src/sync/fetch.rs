@@ -7,17 +7,19 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use hashbrown::HashSet;
 use rackboot_admin::artifacts::Partial;
 use rackboot_admin::s3;
-use rackboot_admin::tls::Trust;
 use rackboot_contract::api::{Download, Failure as Refusal};
 use rackboot_contract::model::{BootFile, Revision};
 use reqwest::header::{CONTENT_RANGE, RANGE};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use tokio::time::{sleep_until, timeout};
 
-use super::exchange::pause_after;
-use super::plane::{PATIENCE, Plane, cause_of, client_builder};
+use super::openchami::images;
+use super::plane::Plane;
+use super::rounds::pause_after;
+use super::web::{PATIENCE, cause_of};
 use super::{Follower, Sync};
 use crate::serve::Shared;
+use crate::store::Image;
 
 /// How soon a file is noticed that has gone missing or was found damaged.
 const LOOK_INTERVAL: Duration = Duration::from_secs(5);
@@ -35,12 +37,20 @@ pub(super) struct Failure {
 /// Those that nodes are to boot come first.
 fn awaited(shared: &Shared) -> Vec<(Download, BootFile)> {
     let intent = shared.tables.load().intent.clone();
-    let is_awaited = |file: &BootFile| shared.sync.can_fetch(file) && !shared.artifacts.has(file);
+    let has_come = |file: &BootFile| {
+        image_of(shared, file).is_some_and(|image| image.sha256.is_some_and(|sum| sum != file.sha256))
+    };
+    let is_awaited =
+        |file: &BootFile| shared.sync.can_fetch(file) && !shared.artifacts.has(file) && !has_come(file);
     let live = intent.live_profiles().iter().map(|live| &live.revision);
     let mut lacking: Vec<&Revision> =
         live.filter(|revision| revision.profile.boot_files().any(|(_, file)| is_awaited(file))).collect();
     let nodes = intent.inventory.nodes().filter(|_| !lacking.is_empty());
-    let used: HashSet<&str> = nodes.filter_map(|node| Some(intent.wanted(node).profile()?.name())).collect();
+    let used: HashSet<&str> = nodes
+        .flat_map(|node| [intent.wanted(node).assigned(), intent.resolve(node).armed()])
+        .flatten()
+        .map(|live| live.name())
+        .collect();
     lacking.sort_by_key(|revision| !used.contains(&*revision.profile.name));
     let (mut listed, mut downloads) = (HashSet::new(), Vec::new());
     for Revision { number, profile, .. } in lacking {
@@ -97,6 +107,8 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 continue;
             }
         };
+        // The intent that names the file may be newer than the view, which says where to get it.
+        Follower::of(&shared).review();
         let overtaken = async {
             loop {
                 let _ = timeout(LOOK_INTERVAL, sync.fetch_due.notified()).await;
@@ -142,14 +154,26 @@ fn note_failure(shared: &Shared, download: &Download, error: &anyhow::Error) {
     failures.insert(download.sha256, Failure { message, count, retry_at: Instant::now() + pause });
 }
 
-fn request_for(shared: &Shared, file: &BootFile) -> Result<RequestBuilder> {
-    if file.link {
-        let url = s3::download_url(&file.source).map_err(|cause| anyhow!(cause))?;
-        return Ok(client_builder(Trust::Roots).referer(false).build()?.get(url));
+/// What OpenCHAMI has named by URL, whether `file` has its sum or only its key.
+fn image_of(shared: &Shared, file: &BootFile) -> Option<Image> {
+    let view = shared.sync.view()?;
+    view.following
+        .memory()?
+        .images
+        .iter()
+        .rfind(|image| image.key == file.sha256 || image.sha256 == Some(file.sha256))
+        .cloned()
+}
+
+fn request_for(shared: &Shared, file: &BootFile, image: Option<&Image>) -> Result<RequestBuilder> {
+    if let Some(source) = image.map(|image| &image.url).or(file.link.then_some(&file.source)) {
+        let url = s3::download_url(source).map_err(|cause| anyhow!(cause))?;
+        return Ok(images::client(shared.tables.load().site.config.openchami.as_ref())?.get(url));
     }
-    let (view, position) =
-        (shared.sync.view().context("no plane is followed")?, shared.sync.contact.lock().position);
-    Ok(Plane::at(&view.following.link, position).artifact_request(file.sha256))
+    let (view, position) = (shared.sync.view(), shared.sync.contact.lock().position);
+    let link =
+        view.as_ref().and_then(|view| view.following.link()).context("there is nowhere to fetch it from")?;
+    Ok(Plane::at(link, position).artifact_request(file.sha256))
 }
 
 /// Asks for what `partial` lacks, and empties it if the server sends the whole.
@@ -190,8 +214,17 @@ async fn fetch(shared: &Shared, file: &BootFile, is_needed: bool) -> Result<()> 
     // A spare file must leave room for the next one that is needed.
     shared.artifacts.check_room_for(if is_needed { missing } else { missing.saturating_add(file.size) })?;
     let mut partial = shared.artifacts.resume(file.sha256)?;
+    let image = image_of(shared, file);
+    let unsummed = image.as_ref().filter(|image| image.sha256.is_none());
     if partial.size() < file.size {
-        let mut response = start(request_for(shared, file)?, &mut partial).await?;
+        let mut response = start(request_for(shared, file, image.as_ref())?, &mut partial).await?;
+        // With no sum to check, this is all that keeps the halves of two versions apart.
+        let is_as_probed =
+            |image: &Image| image.validator.is_some() && image.validator == images::validator_of(&response);
+        ensure!(
+            unsummed.is_none_or(is_as_probed),
+            "it has changed since the last poll, or is empty or a web page"
+        );
         if let Some(size) = response.content_length().map(|rest| rest.saturating_add(partial.size())) {
             ensure!(size == file.size, "it has {size} bytes there, not {}", file.size);
         }
@@ -211,7 +244,13 @@ async fn fetch(shared: &Shared, file: &BootFile, is_needed: bool) -> Result<()> 
             }
         }
     }
-    partial.finish()?;
+    let sum = partial.finish(unsummed.is_none())?;
+    if unsummed.is_some() {
+        let mut follower = Follower::of(shared);
+        follower.learn_sum(file.sha256, sum)?;
+        follower.review();
+        return Ok(());
+    }
     ensure!(shared.artifacts.has(file), "its size is not {}", file.size);
     Ok(())
 }

@@ -1,5 +1,6 @@
-//! Taking a plane's intent into the store. Everything here blocks, and none of it needs the network.
+//! Taking upstream's intent into the store. Everything here blocks, and none of it needs the network.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Weak};
 
 use parking_lot::MutexGuard;
@@ -9,13 +10,14 @@ use rackboot_contract::edit::Context;
 use rackboot_contract::intent::Cause;
 use rackboot_contract::layers::{self, Baseline, Losses, Merged};
 use rackboot_contract::model::NodeId;
-use rackboot_contract::sync::{Generation, Offer, Override};
+use rackboot_contract::sync::{Generation, Hold, HoldReason, Offer, Override};
 use rackboot_netboot::tables::Tables;
 use serde::de::DeserializeOwned;
 
+use super::openchami::images;
 use super::{View, reporting};
-use crate::serve::{Editing, Shared};
-use crate::store::{Following, Part, PartChange};
+use crate::serve::{Check, Editing, Shared};
+use crate::store::{Following, Image, Part, PartChange};
 
 #[derive(Default)]
 pub(super) struct Reviewed {
@@ -25,14 +27,14 @@ pub(super) struct Reviewed {
     clock_at_start: Option<u64>,
 }
 
-/// The sole right to change what is stored about the plane. The store is the truth, and is read anew each time.
+/// The sole right to change what is stored about upstream. The store is the truth, and is read anew each time.
 pub struct Follower<'a> {
     pub(super) shared: &'a Shared,
     reviewed: MutexGuard<'a, Reviewed>,
 }
 
 pub(super) fn not_joined() -> Error {
-    Error::Conflict("this controller follows no plane; see `rackboot join`".into())
+    Error::Conflict("this controller follows neither a plane nor OpenCHAMI; see `rackboot join`".into())
 }
 
 impl<'a> Follower<'a> {
@@ -62,7 +64,12 @@ impl<'a> Follower<'a> {
             + self.shared.clock.uptime().as_secs()
     }
 
-    fn merge(&self, editing: &mut Editing<'_>, offer: &Offer) -> Result<Merged, Error> {
+    fn merge(
+        &self,
+        editing: &mut Editing<'_>,
+        following: &Following,
+        offer: &Offer,
+    ) -> Result<Merged, Error> {
         let (served, baseline) =
             (editing.current(false)?, editing.read_part(Part::Baseline)?.unwrap_or_default());
         let context = Context {
@@ -71,7 +78,11 @@ impl<'a> Follower<'a> {
             now_unix_ms: unix_ms(),
             first_new_id: NodeId(fastrand::u64(..)),
         };
-        layers::merge(&served.intent, &baseline, offer, context, &|revision| {
+        let mut offer = Cow::Borrowed(offer);
+        if let Some(memory) = following.memory() {
+            images::fill_in_sums(offer.to_mut(), memory);
+        }
+        layers::merge(&served.intent, &baseline, &offer, context, &|revision| {
             self.shared.artifacts.has_all_of(revision)
         })
         .map_err(Error::BadRequest)
@@ -86,14 +97,18 @@ impl<'a> Follower<'a> {
     ) -> Result<(), Error> {
         let Merged { plan, baseline, set_aside, .. } = merged;
         for record in set_aside.iter().filter(|record| !following.set_aside.contains(record)).take(20) {
-            tracing::warn!("set aside the plane's {} {}: {:?}", record.kind, record.name, record.reason);
+            tracing::warn!("set aside the {} {}: {:?}", record.kind, record.name, record.reason);
         }
         (following.accepted, following.set_aside) = (Some(offer.generation), set_aside);
+        editing.disarm_for(&plan.next, &baseline.orphans())?;
         let mut parts = vec![Part::Following.set(&following), Part::Baseline.set(&baseline)];
         // If the write fails, the next review sets this right.
         *self.shared.sync.files.lock() = baseline.files().collect();
+        let is_unsummed =
+            |image: &Image| image.sha256.is_none() && baseline.files().any(|file| file == image.key);
+        let lacks_sums = following.memory().is_some_and(|memory| memory.images.iter().any(is_unsummed));
         drop(baseline);
-        parts.push(if following.set_aside.is_empty() {
+        parts.push(if following.set_aside.is_empty() && !lacks_sums {
             Part::Unsettled.clear()
         } else {
             Part::Unsettled.set(offer)
@@ -102,14 +117,18 @@ impl<'a> Follower<'a> {
         self.reviewed.tables = Weak::new();
         editing.store(&plan.changes, plan.next, Cause::Upstream, &parts)?;
         let changes = plan.report.lines().join("; ");
-        tracing::info!("serving generation {} of the plane. {changes}", offer.generation.number);
+        tracing::info!(
+            "serving generation {} of {}. {changes}",
+            offer.generation.number,
+            following.upstream()
+        );
         Ok(())
     }
 
-    /// Serves `offer`, or holds it. [`Error::BadRequest`] means that it is malformed.
-    pub(super) fn receive(&mut self, offer: &Offer) -> Result<(), Error> {
+    /// Serves `offer`, or holds it, as it does on any `doubt`. [`Error::BadRequest`] means that it is malformed.
+    pub(super) fn receive(&mut self, offer: &Offer, doubt: Option<String>) -> Result<(), Error> {
         let mut following = self.following()?;
-        if following.accepted != offer.held || following.joined.domain != offer.domain {
+        if following.accepted != offer.held || following.domain() != offer.domain {
             return Err(Error::BadRequest("it answers another request".into()));
         }
         if following.accepted == Some(offer.generation) {
@@ -125,8 +144,10 @@ impl<'a> Follower<'a> {
             return Err(Error::BadRequest("it claims to descend from a later generation".into()));
         }
         let (now, mut editing) = (self.clock_seconds(&following), self.shared.editing());
-        let merged = self.merge(&mut editing, offer)?;
-        following.held = following.losses.reason_to_hold(offer, &merged.loss, now);
+        let merged = self.merge(&mut editing, &following, offer)?;
+        let on_doubt =
+            doubt.map(|message| Hold { generation: offer.generation, reason: HoldReason::Empty, message });
+        following.held = on_doubt.or_else(|| following.losses.reason_to_hold(offer, &merged.loss, now));
         if following.held.is_some() {
             return self.hold(editing, following, offer);
         }
@@ -143,7 +164,7 @@ impl<'a> Follower<'a> {
             return Err(Error::Conflict("another change is held by now; see `rackboot sync held`".into()));
         }
         let mut editing = self.shared.editing();
-        let merged = self.merge(&mut editing, &offer)?;
+        let merged = self.merge(&mut editing, &following, &offer)?;
         let effect = merged.plan.report.clone();
         if approve.is_some() {
             self.accept(editing, Following { losses: Losses::default(), ..following }, &offer, merged)?;
@@ -156,7 +177,7 @@ impl<'a> Follower<'a> {
         let Some(offer) = self.read::<Offer>(Part::Unsettled)? else { return Ok(()) };
         let (offer, mut following) = (Offer { held: None, ..offer }, self.following()?);
         let (now, mut editing) = (self.clock_seconds(&following), self.shared.editing());
-        let merged = self.merge(&mut editing, &offer)?;
+        let merged = self.merge(&mut editing, &following, &offer)?;
         let own_hold = following.held.take_if(|hold| hold.generation == offer.generation);
         match following.losses.reason_to_hold(&offer, &merged.loss, now) {
             Some(hold) if following.held.is_some() || own_hold.as_ref() == Some(&hold) => Ok(()),
@@ -199,7 +220,9 @@ impl<'a> Follower<'a> {
         // A failure of the store shows in its own condition.
         let _ = sync.view().is_some().then(|| self.retry_set_aside());
         let tables = self.shared.tables.load_full();
-        let Ok(view) = self.view_of(&tables) else { return };
+        let view = self.view_of(&tables);
+        self.shared.conditions.report(Check::UpstreamRead, &view);
+        let Ok(view) = view else { return };
         let is_new = view.is_some() && sync.view().is_none();
         let before = std::mem::replace(&mut *sync.view.lock(), view.map(Arc::new));
         reporting::follow_view(self.shared, before.as_deref());

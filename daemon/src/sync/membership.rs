@@ -8,19 +8,25 @@ use rackboot_admin::secret::{digest_of, new_secret};
 use rackboot_contract::sync::{Join, JoinToken, Joined};
 
 use super::follower::not_joined;
-use super::plane::{Plane, Reason, Trouble};
+use super::plane::Plane;
+use super::web::{Reason, Trouble};
 use super::{Contact, Follower};
 use crate::serve::Shared;
-use crate::store::{Following, Link, Part};
+use crate::store::{Following, Link, Part, Source};
 
 impl Follower<'_> {
     /// The same token always gives the same credential, so a join whose reply was lost can be repeated.
     fn link_for(&mut self, token: &JoinToken) -> Result<Link, Error> {
         self.shared.editing().rebuild_if_missing()?;
-        if let Some(Following { joined, .. }) = self.read(Part::Following)?
-            && let Some(other) = token.domain.as_ref().filter(|&domain| *domain != joined.domain)
+        let followed = self.read::<Following>(Part::Following)?;
+        if self.shared.tables.load().site.config.openchami.is_some()
+            || followed.as_ref().is_some_and(|one| one.memory().is_some())
         {
-            let own = joined.domain;
+            return Err(Error::Conflict("this controller follows OpenCHAMI; remove [openchami], reload, and use `rackboot leave` first".into()));
+        }
+        if let Some((own, other)) =
+            followed.map(|one| one.domain()).zip(token.domain.as_ref()).filter(|(own, other)| own != *other)
+        {
             return Err(Error::Conflict(format!(
                 "this controller follows domain {own}, and the token is for {other}; use `rackboot leave` first"
             )));
@@ -38,30 +44,29 @@ impl Follower<'_> {
         let former: Option<Following> = self.read(Part::Following)?;
         let former_link = former
             .as_ref()
-            .map(|former| former.link.clone())
-            .filter(|former| former.credential != link.credential);
-        match former.filter(|former| former.link.pin == link.pin && former.joined.domain == joined.domain) {
-            Some(former) => self.write(&[Part::Following.set(&Following { link, joined, ..former })]),
-            None => {
-                let following = Following {
-                    link,
-                    joined,
-                    accepted: None,
-                    held: None,
-                    set_aside: Vec::new(),
-                    losses: Default::default(),
-                    clock_seconds: 0,
-                    actions: Vec::new(),
-                };
-                self.write(&[Part::Following.set(&following), Part::Unsettled.clear(), Part::Held.clear()])
-            }
+            .and_then(Following::link)
+            .filter(|former| former.credential != link.credential)
+            .cloned();
+        let is_same = |former: &Following| {
+            former.link().is_some_and(|own| own.pin == link.pin) && former.domain() == joined.domain
+        };
+        let (former, source) = (former.filter(is_same), Source::Plane { link, joined });
+        match former {
+            Some(former) => self.write(&[Part::Following.set(&Following { source, ..former })]),
+            None => self.write(&[
+                Part::Following.set(&Following::new(source)),
+                Part::Unsettled.clear(),
+                Part::Held.clear(),
+            ]),
         }?;
         self.start_afresh();
         Ok(former_link)
     }
 
     fn end(&mut self) -> Result<(), Error> {
-        self.write(&[Part::Following, Part::Baseline, Part::Unsettled, Part::Held].map(Part::clear))?;
+        self.write(
+            &[Part::Following, Part::Baseline, Part::Unsettled, Part::Held, Part::Session].map(Part::clear),
+        )?;
         self.start_afresh();
         Ok(())
     }
@@ -113,13 +118,26 @@ pub(super) async fn join(shared: &Arc<Shared>, token: JoinToken) -> Result<(), E
 /// Returns what to tell the operator.
 pub(super) async fn leave(shared: &Arc<Shared>) -> Result<String, Error> {
     let own = shared.clone();
-    let Following { link, joined, .. } = blocking(move || {
+    let following = blocking(move || {
         let mut follower = Follower::of(&own);
-        let following = follower.read(Part::Following)?.ok_or_else(not_joined)?;
-        follower.end().map(|()| following)
+        // A record that cannot be read must not keep the controller from leaving.
+        let Ok(following) = follower.read::<Following>(Part::Following) else {
+            return follower.end().map(|()| None);
+        };
+        let following = following.ok_or_else(not_joined)?;
+        if following.memory().is_some() && own.tables.load().site.config.openchami.is_some() {
+            return Err(Error::Conflict(
+                "remove [openchami] from the configuration, and reload, first".into(),
+            ));
+        }
+        follower.end().map(|()| Some(following))
     })
     .await?;
-    let mut left = format!("left domain {}; all nodes and profiles stay, as local ones", joined.domain);
+    let Some(following) = following else {
+        return Ok("forgot the upstream; all nodes and profiles stay, as local ones".into());
+    };
+    let place = following.joined().map_or("OpenCHAMI".into(), |joined| format!("domain {}", joined.domain));
+    let mut left = format!("left {place}; all nodes and profiles stay, as local ones");
     let intent = shared.tables.load().intent.clone();
     let incomplete =
         intent.live_profiles().iter().filter(|live| !shared.artifacts.has_all_of(&live.revision));
@@ -128,6 +146,7 @@ pub(super) async fn leave(shared: &Arc<Shared>) -> Result<String, Error> {
             &format!(". Profile {} still lacks files; give them with `rackboot profile set`", live.name());
     }
     tracing::info!("{left}");
+    let Source::Plane { link, joined } = following.source else { return Ok(left) };
     Ok(match at_any_url(&link, |plane| async move { plane.leave().await }).await {
         Err(trouble) if trouble.reason != Reason::Revoked => {
             format!(

@@ -1,17 +1,20 @@
-//! Following a plane. Nothing here is on the way of a boot: it only makes edits, and fetches files.
+//! Following a plane or OpenCHAMI. Nothing here is on the way of a boot: it only makes edits, and fetches files.
 //!
-//! [`exchange`] talks to the plane, [`follower`] stores what it says, [`reporting`] gathers what goes back, and
-//! [`fetch`] brings the files.
+//! [`rounds`] runs [`exchange`] with a plane, or polls [`openchami`]. [`follower`] stores what either says, [`reporting`]
+//! gathers what goes back to a plane, and [`fetch`] brings the files.
 
 mod actions;
 mod exchange;
 mod fetch;
 mod follower;
 mod membership;
+mod openchami;
 mod plane;
 mod reporting;
+mod rounds;
 pub mod routes;
 pub mod status;
+mod web;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,14 +22,15 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use rackboot_contract::model::{BootFile, Digest, NodeId};
-use rackboot_contract::sync::{Generation, Ledger, ObservationKey};
+use rackboot_contract::sync::{Generation, Ledger, ObservationKey, Role};
+use rackboot_netboot::event::Subject;
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, oneshot};
 
 pub use follower::Follower;
-pub use reporting::note_events;
 
-use self::plane::Trouble;
+use self::web::Trouble;
+use crate::history::Entry;
 use crate::serve::{Lanes, Shared};
 use crate::store::Following;
 
@@ -35,11 +39,12 @@ use crate::store::Following;
 pub struct Sync {
     /// Taken before the intent file.
     follower: Mutex<follower::Reviewed>,
-    /// None unless a plane is followed.
+    /// None unless anything is followed.
     view: Mutex<Option<Arc<View>>>,
     /// Those that upstream's profiles name.
     files: Mutex<HashSet<Digest>>,
     ledger: Mutex<Option<Ledger>>,
+    boot_states: Mutex<openchami::write_back::BootStates>,
     contact: Mutex<Contact>,
     fetch_failures: Mutex<HashMap<Digest, fetch::Failure>>,
     /// Those who wait for the next contact.
@@ -70,6 +75,12 @@ struct Contact {
     /// A generation that can be neither served nor held, with a reason and a message.
     refusal: Option<(Generation, &'static str, String)>,
     is_superseded: bool,
+    /// Of looking for new versions of the files that OpenCHAMI names.
+    images_failure: Option<String>,
+    /// Of OpenCHAMI's cloud-init server.
+    documents_failure: Option<String>,
+    /// Of writing boot states, and local nodes, to SMD.
+    write_failures: [Option<String>; 2],
 }
 
 impl Sync {
@@ -81,6 +92,30 @@ impl Sync {
         self.view.lock().is_some()
     }
 
+    pub fn follows_plane(&self) -> bool {
+        self.view().is_some_and(|view| view.following.link().is_some())
+    }
+
+    pub fn is_secondary(&self) -> bool {
+        self.view()
+            .is_some_and(|view| view.following.joined().is_some_and(|joined| joined.role == Role::Secondary))
+    }
+
+    pub fn expects_documents(&self) -> bool {
+        self.view().is_some_and(|view| view.following.memory().is_some_and(|memory| memory.expects_documents))
+    }
+
+    pub fn note_events(&self, events: &[(Subject, Entry)]) {
+        reporting::note_events(self, events);
+        openchami::write_back::note_events(self, events);
+    }
+
+    /// Call it when the configuration or the host's networks have changed.
+    pub fn notice_site(&self) {
+        self.notice_change();
+        self.contact_wanted.notify_one();
+    }
+
     /// Whether the file will come by itself if it is missing.
     pub fn can_fetch(&self, file: &BootFile) -> bool {
         file.link || self.files.lock().contains(&file.sha256)
@@ -90,7 +125,7 @@ impl Sync {
         self.files.lock().clone()
     }
 
-    /// Call it when the intent or the site has changed.
+    /// Call it when the intent has changed.
     pub fn notice_change(&self) {
         self.review_due.notify_one();
         self.fetch_due.notify_one();
@@ -106,7 +141,7 @@ impl Sync {
 }
 
 pub fn start(shared: &Arc<Shared>, lanes: &Lanes) {
-    lanes.sync.spawn(exchange::run(shared.clone()));
+    lanes.sync.spawn(rounds::run(shared.clone()));
     lanes.sync.spawn(reporting::keep_current(shared.clone()));
     lanes.fetch.spawn(fetch::run(shared.clone()));
 }

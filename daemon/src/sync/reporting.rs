@@ -38,7 +38,7 @@ pub(super) async fn keep_current(shared: Arc<Shared>) {
 pub(super) fn publish(shared: &Shared) {
     let mut follower = Follower::of(shared);
     follower.review();
-    let Some(view) = shared.sync.view() else { return };
+    let Some(view) = shared.sync.view().filter(|view| view.following.link().is_some()) else { return };
     let standing = (ObservationKey::Status, raw(&status::standing(shared, &view)));
     let outcomes =
         view.following.actions.iter().map(|(id, outcome)| (ObservationKey::Action(*id), raw(outcome)));
@@ -66,7 +66,9 @@ pub(super) fn start_over(shared: &Shared) {
 /// Marks the timelines that the plane cannot have: all at first, and then those of nodes that it has come to know.
 pub(super) fn follow_view(shared: &Shared, before: Option<&View>) {
     let sync = &shared.sync;
-    let Some(view) = sync.view() else { return *sync.ledger.lock() = None };
+    let Some(view) = sync.view().filter(|view| view.following.link().is_some()) else {
+        return *sync.ledger.lock() = None;
+    };
     let is_first = sync.ledger.lock().is_none();
     if is_first {
         *sync.ledger.lock() = Some(Ledger::new(new_nonce()));
@@ -81,7 +83,7 @@ pub(super) fn follow_view(shared: &Shared, before: Option<&View>) {
 }
 
 /// A renewal is left for the next event to carry, or no controller with running nodes would ever be idle.
-pub fn note_events(sync: &Sync, events: &[(Subject, Entry)]) {
+pub(super) fn note_events(sync: &Sync, events: &[(Subject, Entry)]) {
     let news = events.iter().filter(|(_, entry)| !matches!(entry.event, Event::Renewed(_)));
     touch(sync, news.map(|(subject, _)| *subject));
 }

@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use rackboot_admin::http::{answer, json};
 use rackboot_admin::{Actor, Error};
 use rackboot_contract::api::{
-    Approve, Done, DropResult, HeldChange, OverrideChoice, OverrideView, SyncStatus, Token,
+    Approve, Done, HeldChange, Issued, OverrideChoice, OverrideView, SyncStatus, Token,
 };
 use rackboot_contract::sync::JoinToken;
 use utoipa_axum::router::OpenApiRouter;
@@ -105,7 +105,7 @@ async fn list_overrides(State(shared): Server) -> Response {
     post,
     path = "/v1/overrides/drop",
     request_body = OverrideChoice,
-    responses((status = 200, description = "What the edit did", body = DropResult)),
+    responses((status = 200, description = "What the edit did", body = Issued)),
 )]
 async fn drop_overrides(
     State(shared): Server,
@@ -116,7 +116,7 @@ async fn drop_overrides(
         let mut follower = Follower::of(&shared);
         let effect = follower.drop_overrides(&choice, &who)?;
         follower.review();
-        json(&DropResult { effect: Some(effect), actions: Vec::new() })
+        json(&Issued { effect: Some(effect), actions: Vec::new() })
     })
     .await
 }

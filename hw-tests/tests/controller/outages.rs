@@ -59,7 +59,7 @@ fn c2_goes_on_with_the_other_replica() {
     other.launch();
     let first_kernel = site.populate(2);
     let controller = site.joined_controller();
-    assert_eq!(controller.sync_status()["plane"], urls[0]);
+    assert_eq!(controller.sync_status()["url"], urls[0]);
     for socket in controller.server.run("ss --no-header --listening --numeric --tcp").lines() {
         assert!(socket.contains(" 192.0.2.1"), "the plane could connect to {socket}");
     }
@@ -70,7 +70,7 @@ fn c2_goes_on_with_the_other_replica() {
     let kernel = site.new_kernel();
     other.cli(&format!("profile set linux --kernel {}", site.write("vmlinuz", &kernel)));
     wait_for("the edit arrives", || controller.boot(1).kernel == kernel, |&has_arrived| has_arrived);
-    assert_eq!(controller.sync_status()["plane"], urls[1]);
+    assert_eq!(controller.sync_status()["url"], urls[1]);
     wait_for("the other replica has the boot", || other.cli("why n1"), |why| why.contains("linux/2/kernel"));
 
     other.stop(Signal::SIGKILL);

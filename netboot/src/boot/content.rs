@@ -2,11 +2,20 @@
 
 use std::net::Ipv4Addr;
 
-use rackboot_contract::model::Digest;
+use rackboot_contract::intent::InstallState;
+use rackboot_contract::inventory::PortRef;
+use rackboot_contract::model::{Digest, FileRole, NodeId, Revision};
+use rackboot_contract::template::{Boot, Document, PHONE_HOME_PATH};
 
 use super::{LOADER_FOLDER, SCRIPT_PATH, Script};
 use crate::event::{Event, Refusal};
 use crate::tables::Tables;
+
+const DOCUMENTS_FOLDER: &str = "documents/";
+/// What the script in OpenCHAMI's builds of iPXE loads.
+const OPENCHAMI_SCRIPT_PATH: &str = "config.ipxe";
+/// Where a node finds its copy of OpenCHAMI's cloud-init documents.
+pub const COPIES_FOLDER: &str = "cloud-init/";
 
 /// A requested path, with one slash between parts and none at the ends.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,6 +33,12 @@ impl Path {
         &self.0
     }
 
+    /// OpenCHAMI's documents put an id at the end.
+    pub fn is_phone_home(&self) -> bool {
+        let path = self.0.strip_prefix(COPIES_FOLDER.as_bytes()).unwrap_or(&self.0);
+        path.split(|&byte| byte == b'/').next() == Some(PHONE_HOME_PATH.as_bytes())
+    }
+
     pub fn printable(&self) -> Box<str> {
         Event::printable(&self.0)
     }
@@ -35,6 +50,15 @@ pub enum Content<'a> {
     /// A name in `loader_dir`.
     Loader(&'static str),
     Artifact(Digest),
+    /// An installer's kernel. The node's arming must be spent before any of it is sent.
+    Installer(Digest, NodeId),
+    Document(String),
+    /// One of the documents that were copied from OpenCHAMI for the node with this xname.
+    Copy {
+        xname: String,
+        name: &'a str,
+    },
+    PhoneHome(NodeId),
     /// A path below `files_dir`, without `..`. The caller must still keep symbolic links inside.
     File(&'a [u8]),
 }
@@ -49,30 +73,82 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
     if let Some(name) = path.0.strip_prefix(b"files/").filter(|name| !name.contains(&0)) {
         return Ok(Content::File(name));
     }
+    let port =
+        || tables.intent.inventory.by_ip(client).filter(|port| !port.is_bmc()).ok_or(Refusal::NotANode);
+    if path.is_phone_home() {
+        return Ok(Content::PhoneHome(port()?.node().id()));
+    }
     let path = str::from_utf8(&path.0).map_err(|_| Refusal::NotFound)?;
-    if path == SCRIPT_PATH {
+    if let SCRIPT_PATH | OPENCHAMI_SCRIPT_PATH = path {
         return Script::for_address(tables, client).map(Content::Script).ok_or(Refusal::NotANode);
     }
-    let found = match path.strip_prefix(LOADER_FOLDER) {
-        Some(wanted) => tables
-            .site
-            .host
-            .loaders
-            .iter()
-            .find(|(_, name)| *name == wanted)
-            .map(|(_, name)| Content::Loader(name)),
-        None => artifact_at(tables, path).map(Content::Artifact),
-    };
-    found.ok_or(Refusal::NotFound)
+    if let Some(wanted) = path.strip_prefix(LOADER_FOLDER) {
+        let found = tables.site.host.loaders.iter().find(|(_, name)| *name == wanted);
+        return found.map(|(_, name)| Content::Loader(name)).ok_or(Refusal::NotFound);
+    }
+    if let Some(name) = path.strip_prefix(COPIES_FOLDER) {
+        return Ok(Content::Copy {
+            xname: port()?.node().label("xname").ok_or(Refusal::NotFound)?.into(),
+            name,
+        });
+    }
+    if let Some(name) = path.strip_prefix(DOCUMENTS_FOLDER) {
+        let own = own_profiles(tables, port()?).next().ok_or(Refusal::NotFound)?;
+        return document(tables, port()?, own, name);
+    }
+    let (revision, rest) = revision_at(tables, path).ok_or(Refusal::NotFound)?;
+    if let Some(name) = rest.strip_prefix(DOCUMENTS_FOLDER) {
+        own_profiles(tables, port()?)
+            .find(|own| own.profile.name == revision.profile.name)
+            .ok_or(Refusal::NotItsOwn)?;
+        return document(tables, port()?, revision, name);
+    }
+    match revision.profile.boot_files().find(|(role, _)| role.to_string() == rest).ok_or(Refusal::NotFound)? {
+        (FileRole::Kernel, file) if revision.profile.install => {
+            let node = port()?.node();
+            tables
+                .intent
+                .resolve(node)
+                .armed()
+                .filter(|live| *live.name() == *revision.profile.name)
+                .ok_or(Refusal::NotArmed)?;
+            Ok(Content::Installer(file.sha256, node.id()))
+        }
+        (_, file) => Ok(Content::Artifact(file.sha256)),
+    }
 }
 
-fn artifact_at(tables: &Tables, path: &str) -> Option<Digest> {
+/// The revision that a path starts with, and the rest of the path.
+fn revision_at<'t, 'p>(tables: &'t Tables, path: &'p str) -> Option<(&'t Revision, &'p str)> {
     let mut parts = path.strip_prefix("profiles/")?.splitn(3, '/');
     let (name, number) = (parts.next()?, parts.next()?.parse::<u32>().ok()?);
     let revision = tables
         .intent
         .revisions()
-        .find(|revision| revision.number == number && *revision.profile.name == *name)?;
-    let wanted = parts.next()?;
-    revision.profile.boot_files().find(|(role, _)| role.to_string() == wanted).map(|(_, file)| file.sha256)
+        .find(|revision| revision.number == number && *revision.profile.name == *name);
+    revision.zip(parts.next())
+}
+
+/// What the node boots next, and the installer that it runs or ran.
+fn own_profiles<'t>(tables: &'t Tables, port: PortRef<'_>) -> impl Iterator<Item = &'t Revision> + use<'t> {
+    let (intent, node) = (&tables.intent, port.node());
+    let install = intent.installs.get(&node.id()).filter(|install| install.state != InstallState::Disarmed);
+    let installer = install.and_then(|install| intent.live_profile(&install.profile));
+    intent.resolve(node).profile().into_iter().chain(installer).map(|live| &live.revision)
+}
+
+fn document(
+    tables: &Tables,
+    port: PortRef<'_>,
+    revision: &Revision,
+    name: &str,
+) -> Result<Content<'static>, Refusal> {
+    let (_, source) =
+        revision.profile.documents().find(|(other, _)| *other == name).ok_or(Refusal::NotFound)?;
+    let network = port.ip().and_then(|address| tables.site.network_of(address)).ok_or(Refusal::NotANode)?;
+    let boot = Boot { port, subnet: &network.subnet, addressing: &tables.site.addressing, revision };
+    Document::compile(name, source)
+        .and_then(|document| document.render(&boot))
+        .map(Content::Document)
+        .map_err(|_| Refusal::TemplateFails)
 }

@@ -9,17 +9,18 @@ use std::collections::BTreeMap;
 use rackboot_contract::model::Firmware;
 
 pub use chainloads::Chainloads;
-pub use content::{Content, Path, lookup};
+pub use content::{COPIES_FOLDER, Content, Path, lookup};
 pub use script::Script;
 
 pub(crate) const SCRIPT_PATH: &str = "boot.ipxe";
 pub(crate) const LOADER_FOLDER: &str = "ipxe/";
+pub(crate) const OPENCHAMI_LOADER: &str = "ipxe-x86_64.efi";
 
 /// File names in `loader_dir`, best first. The builds that use the firmware's own driver come first, because a
 /// native driver resets the NIC, and a switch may then block the port for a minute.
 const LOADER_NAMES: [(Firmware, &[&str]); 4] = [
     (Firmware::Bios, &["undionly.kpxe", "ipxe.pxe"]),
-    (Firmware::UefiX64, &["snponly.efi", "ipxe-amd64.efi", "ipxe.efi"]),
+    (Firmware::UefiX64, &["snponly.efi", "ipxe-amd64.efi", OPENCHAMI_LOADER, "ipxe.efi"]),
     (Firmware::UefiIa32, &["snponly-i386.efi", "ipxe-i386.efi"]),
     (Firmware::UefiArm64, &["snponly-arm64.efi", "ipxe-arm64.efi"]),
 ];

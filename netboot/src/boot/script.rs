@@ -2,8 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use rackboot_contract::cmdline::Boot;
 use rackboot_contract::model::{FileRole, LocalBoot};
+use rackboot_contract::template::Boot;
 
 use super::SCRIPT_PATH;
 use crate::event::{Event, Protocol};
@@ -18,7 +18,7 @@ pub struct Script {
 
 impl Script {
     /// A node is known by its source address, so it can ask for no script but its own.
-    pub(super) fn for_address(tables: &Tables, client: Ipv4Addr) -> Option<Self> {
+    pub fn for_address(tables: &Tables, client: Ipv4Addr) -> Option<Self> {
         let port = tables.intent.inventory.by_ip(client).filter(|port| !port.is_bmc())?;
         let (node, network) = (port.node(), tables.site.network_of(client)?);
         let name = node.name();

@@ -1,6 +1,7 @@
 //! `rackboot.toml`: read as written, then checked. Start, reload and `rackboot check` share this path.
 
 mod network;
+mod openchami;
 mod record;
 
 use std::net::{IpAddr, SocketAddr};
@@ -10,6 +11,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Deserializer};
 
 pub use network::{NetworkConfig, Route};
+pub use openchami::{BootService, Oauth2, OpenchamiConfig, Tokensmith};
 pub use record::RecordConfig;
 
 use crate::dns::{DomainName, Zone};
@@ -38,6 +40,7 @@ pub struct Config {
     pub dns_records: Vec<RecordConfig>,
     #[serde(rename = "network")]
     pub networks: Vec<NetworkConfig>,
+    pub openchami: Option<OpenchamiConfig>,
 }
 
 impl Default for Config {
@@ -57,6 +60,7 @@ impl Default for Config {
             dns_clients: Vec::new(),
             dns_records: Vec::new(),
             networks: Vec::new(),
+            openchami: None,
         }
     }
 }
@@ -114,6 +118,10 @@ impl Config {
                 return Err(format!("network {network} overlaps network {other}"));
             }
         }
+        self.openchami
+            .iter()
+            .try_for_each(OpenchamiConfig::check)
+            .map_err(|cause| format!("[openchami]: {cause}"))?;
         Zone::compile(&self.dns_domain, &self.dns_records).map(drop)
     }
 }

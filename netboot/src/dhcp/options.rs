@@ -14,6 +14,7 @@ pub mod code {
     pub const DNS: u8 = 6;
     pub const HOST_NAME: u8 = 12;
     pub const DOMAIN_NAME: u8 = 15;
+    pub const ROOT_PATH: u8 = 17;
     pub const MTU: u8 = 26;
     pub const BROADCAST: u8 = 28;
     pub const NTP: u8 = 42;

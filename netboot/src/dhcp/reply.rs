@@ -158,7 +158,10 @@ impl Reply<'_> {
         }
         match self.boot {
             BootOffer::HttpLoader(_) => put(out, code::VENDOR_CLASS, b"HTTPClient"),
-            BootOffer::Script => put(out, code::IPXE, &IPXE_NO_PROXY),
+            BootOffer::Script => {
+                put(out, code::IPXE, &IPXE_NO_PROXY);
+                network.root_path.iter().for_each(|server| put(out, code::ROOT_PATH, server.as_bytes()));
+            }
             _ => {}
         }
 

@@ -90,6 +90,10 @@ pub enum Event {
         protocol: Protocol,
         cause: Box<str>,
     },
+    /// The node called home.
+    Up,
+    /// It asked for the kernel of the installer that was armed for it.
+    InstallStarted,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -192,6 +196,10 @@ pub enum Refusal {
     Damaged,
     BadRequest,
     BadRange,
+    NotItsOwn,
+    NotArmed,
+    TemplateFails,
+    NotStored,
 }
 
 impl Event {
@@ -212,6 +220,7 @@ impl Event {
             | Self::Script { protocol, .. }
             | Self::ScriptFailed { protocol, .. } => protocol,
             Self::Lookup { .. } => Protocol::Dns,
+            Self::Up | Self::InstallStarted => Protocol::Http,
             _ => Protocol::Dhcp,
         }
     }
@@ -241,7 +250,10 @@ impl Event {
             Self::Ignored { reason, .. } => {
                 matches!(reason, Ignored::PoolExhausted | Ignored::Busy | Ignored::UnusableReservation(_))
             }
-            Self::Refused { reason, .. } => matches!(reason, Refusal::Damaged | Refusal::Unreadable),
+            Self::Refused { reason, .. } => matches!(
+                reason,
+                Refusal::Damaged | Refusal::Unreadable | Refusal::TemplateFails | Refusal::NotStored
+            ),
             _ => false,
         }
     }

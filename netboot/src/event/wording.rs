@@ -32,6 +32,8 @@ impl Display for Event {
             }
             Self::Script { profile: None, .. } => f.write_str("sent the boot script for its own disk"),
             Self::ScriptFailed { cause, .. } => write!(f, "told it to wait, because {cause}"),
+            Self::Up => f.write_str("up"),
+            Self::InstallStarted => f.write_str("the install starts, and is no longer armed"),
         }
     }
 }
@@ -136,6 +138,10 @@ impl Display for Refusal {
             Self::Damaged => "the stored copy is damaged",
             Self::BadRequest => "the request is malformed or too long",
             Self::BadRange => "the range lies outside the file",
+            Self::NotItsOwn => "that is not the node's profile",
+            Self::NotArmed => "no install is armed for the node",
+            Self::TemplateFails => "its template fails; see `rackboot render`",
+            Self::NotStored => "the start of the install cannot be stored",
         })
     }
 }

@@ -49,10 +49,15 @@ pub fn error_packet(refusal: Refusal) -> Vec<u8> {
     let code = match refusal {
         Refusal::NotFound => ErrorCode::FileNotFound,
         Refusal::TextMode | Refusal::BadRequest | Refusal::BadRange => ErrorCode::IllegalOperation,
-        Refusal::Unreadable | Refusal::Damaged => ErrorCode::NotDefined,
-        Refusal::OutsideServedFolders | Refusal::UnservedAddress | Refusal::NotANode | Refusal::ReadOnly => {
-            ErrorCode::AccessViolation
+        Refusal::Unreadable | Refusal::Damaged | Refusal::TemplateFails | Refusal::NotStored => {
+            ErrorCode::NotDefined
         }
+        Refusal::OutsideServedFolders
+        | Refusal::UnservedAddress
+        | Refusal::NotANode
+        | Refusal::ReadOnly
+        | Refusal::NotItsOwn
+        | Refusal::NotArmed => ErrorCode::AccessViolation,
     };
     Packet::Error { code, msg: refusal.to_string() }.serialize().unwrap_or_default()
 }

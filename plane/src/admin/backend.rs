@@ -7,11 +7,13 @@ use std::sync::Arc;
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Actor, Backend, Error, IntentStore, Machine, Snapshot, Viewer, edit, unix_ms, views};
 use rackboot_contract::addressing::Addressing;
-use rackboot_contract::api::{Artifact, Boots, NextBoot, NodeView, Placement, TimelineEntry};
+use rackboot_contract::api::{Artifact, Boots, NextBoot, NodeView, Placement, Rendering, TimelineEntry};
 use rackboot_contract::edit::Plan;
+use rackboot_contract::intent::InstallState;
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::Digest;
 use rackboot_contract::selector::natural_order;
+use rackboot_contract::sync::Standing;
 
 use super::reported::Reported;
 use super::views::{is_silent, seconds_since};
@@ -112,8 +114,41 @@ impl Backend for Plane {
                 next_boot.obstacle = reported.obstacle(node).cloned();
             }
             let last_event = last_events.get(&node.id()).cloned();
-            NodeView { last_event, placement: Some(placement), ..views::node(node, next_boot) }
+            let install = controller.and_then(|name| reported.get(name)?.install(node).cloned());
+            NodeView { last_event, install, placement: Some(placement), ..views::node(node, next_boot) }
         }))
+    }
+
+    fn render(
+        &self,
+        Snapshot { intent, .. }: &Snapshot,
+        node: NodeRef<'_>,
+        wanted: &views::Wanted,
+    ) -> Result<Rendering, Error> {
+        let fleet = self.state.recent();
+        let primary = intent.domain_of(node).and_then(|domain| fleet.registry.primary_of(&domain.name));
+        let names = Vec::from_iter(primary.map(String::as_str));
+        let contacts =
+            self.state.query(Access::Glance, |reading| reports::contacts(reading, Some(&names)))?;
+        let standing = contacts
+            .into_values()
+            .find_map(|contact| contact.standing.filter(|one| one.addressing.is_some()));
+        let Some(Standing { addressing: Some(addressing), readiness, .. }) = standing else {
+            return Err(Error::Conflict(format!(
+                "no controller has reported the networks of {}",
+                node.name()
+            )));
+        };
+        let armed = Reported::new(&readiness)
+            .install(node)
+            .filter(|one| one.state == InstallState::Armed)
+            .map(|one| one.profile.clone());
+        let wanted = views::Wanted {
+            of: String::new(),
+            document: wanted.document.clone(),
+            profile: wanted.profile.clone().or(armed),
+        };
+        views::rendering(intent, &addressing, node, &wanted)
     }
 
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error> {

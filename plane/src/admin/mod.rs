@@ -1,5 +1,6 @@
 //! The plane's admin API: the routes that a controller has too, and those for the fleet.
 
+mod actions;
 mod backend;
 mod controllers;
 mod domains;
@@ -41,7 +42,8 @@ fn fleet_router() -> OpenApiRouter<Arc<Plane>> {
         .routes(routes!(overrides::list_overrides))
         .routes(routes!(overrides::accept_overrides))
         .routes(routes!(overrides::drop_overrides))
-        .routes(routes!(overrides::show_action))
+        .routes(routes!(actions::install))
+        .routes(routes!(actions::show_action))
         .routes(routes!(tokens::list_tokens, tokens::add_token))
         .routes(routes!(tokens::revoke_token))
         .routes(routes!(audit))

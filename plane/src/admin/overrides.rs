@@ -2,31 +2,26 @@
 
 use std::collections::HashMap;
 
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::response::Response;
 use axum::{Extension, Json};
 use rackboot_admin::http::{answer, json};
-use rackboot_admin::secret::new_nonce;
-use rackboot_admin::{Actor, Error, edit, unix_ms};
-use rackboot_contract::api::{ActionState, ActionView, DropResult, OverrideChoice, OverrideView};
+use rackboot_admin::{Actor, Error, edit};
+use rackboot_contract::api::{ActionView, Issued, OverrideChoice, OverrideView};
 use rackboot_contract::edit::{Changes, Edit, Problem, Report, Rewrite};
 use rackboot_contract::intent::Intent;
 use rackboot_contract::layers;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::selector::{abridged, fold, natural_order};
-use rackboot_contract::sync::{Action, Kind, Nonce, Outcome, Override};
+use rackboot_contract::sync::{Action, Kind, Override};
 
 use super::Server;
+use super::actions::{self, MAX_WAIT_SECONDS, Wish};
 use super::controllers::check_active;
-use crate::fleet::{Fleet, Order};
+use crate::fleet::Fleet;
 use crate::plane::State as PlaneState;
 use crate::sql::Access;
 use crate::store::reports;
-
-const DEFAULT_WAIT_SECONDS: u16 = 30;
-const MAX_WAIT_SECONDS: u16 = 3600;
-/// How long after its expiry an action can still be looked up.
-const KEPT_MS: u64 = 86_400_000;
 
 /// Those of controllers that are not revoked, by controller and name.
 pub(super) fn reported(state: &PlaneState, fleet: &Fleet) -> Result<Vec<(String, Override)>, Error> {
@@ -169,50 +164,22 @@ pub async fn accept_overrides(
     .await
 }
 
-fn view(id: Nonce, order: &Order, outcome: Option<Outcome>) -> ActionView {
-    let state = match order.is_claimed {
-        true => ActionState::Claimed,
-        false if order.is_waiting(unix_ms()) => ActionState::Waiting,
-        false => ActionState::Expired,
-    };
-    ActionView { id, controller: order.controller.clone(), what: order.what.clone(), state, outcome }
-}
-
 fn order_drops(
     state: &PlaneState,
     all: &[(String, Override)],
     choice: &OverrideChoice,
     who: &Actor,
 ) -> Result<Vec<ActionView>, Error> {
-    let wait_seconds = choice.wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS);
-    if !(1..=MAX_WAIT_SECONDS).contains(&wait_seconds) {
-        return Err(Error::BadRequest("an action can wait for 1 to 3600 seconds".into()));
+    let wishes = all.chunk_by(|a, b| a.0 == b.0).filter_map(|same| {
+        let overrides = layers::droppable(same.iter().map(|(_, one)| one), choice).ok()?;
+        let what =
+            format!("drop the overrides of {}", abridged(fold(overrides.iter().map(|one| &*one.name))));
+        Some(Wish { controller: same[0].0.clone(), what, action: Action::DropOverrides { overrides } })
+    });
+    match (wishes.collect::<Vec<_>>(), actions::patience_ms(choice.wait_seconds)?) {
+        (wishes, _) if wishes.is_empty() => Err(Error::Conflict(layers::ONLY_ADDED.into())),
+        (wishes, patience_ms) => actions::issue(state, wishes, patience_ms, who, choice.dry_run),
     }
-    let (mut change, now, mut actions) = (state.change()?, unix_ms(), Vec::new());
-    change.draft.remove_where(|old: &Order| old.expires_unix_ms + KEPT_MS < now);
-    for same in all.chunk_by(|a, b| a.0 == b.0) {
-        let Ok(overrides) = layers::droppable(same.iter().map(|(_, one)| one), choice) else { continue };
-        let order = Order {
-            controller: same[0].0.clone(),
-            what: format!("drop the overrides of {}", abridged(fold(overrides.iter().map(|one| &*one.name)))),
-            action: Action::DropOverrides { overrides },
-            commit: change.draft.commit.number,
-            expires_unix_ms: now + 1000 * u64::from(wait_seconds),
-            is_claimed: false,
-        };
-        let id = new_nonce();
-        actions.push(view(id, &order, None));
-        change.draft.put(&id.to_string(), order);
-    }
-    if actions.is_empty() {
-        return Err(Error::Conflict(layers::ONLY_ADDED.into()));
-    }
-    if !choice.dry_run {
-        let orders: Vec<_> =
-            actions.iter().map(|one| format!("told {} to {}", one.controller, one.what)).collect();
-        change.commit(&who.0, &format!("{:.2000}", orders.join("; ")))?;
-    }
-    Ok(actions)
 }
 
 /// Have controllers drop overrides.
@@ -220,7 +187,7 @@ fn order_drops(
     post,
     path = "/v1/overrides/drop",
     request_body = OverrideChoice,
-    responses((status = 200, description = "An action for each controller", body = DropResult)),
+    responses((status = 200, description = "An action for each controller", body = Issued)),
 )]
 pub async fn drop_overrides(
     State(plane): Server,
@@ -229,26 +196,7 @@ pub async fn drop_overrides(
 ) -> Response {
     answer(move || {
         let all = chosen(&plane.state, &*plane.state.fresh()?, &choice)?;
-        json(&DropResult { effect: None, actions: order_drops(&plane.state, &all, &choice, &who)? })
-    })
-    .await
-}
-
-/// Show what became of an action.
-#[utoipa::path(
-    get,
-    path = "/v1/actions/{id}",
-    params(("id" = Nonce, Path)),
-    responses((status = 200, description = "A claimed action without an outcome may or may not have run", body = ActionView)),
-)]
-pub async fn show_action(State(plane): Server, Path(id): Path<Nonce>) -> Response {
-    answer(move || {
-        let fleet = plane.state.fresh()?;
-        let order = fleet.registry.orders.get(&id.to_string());
-        let order = order.ok_or_else(|| Error::NotFound(format!("there is no action {id}")))?;
-        let outcome =
-            plane.state.query(Access::Glance, |reading| reports::outcome(reading, &order.controller, id))?;
-        json(&view(id, order, outcome))
+        json(&Issued { effect: None, actions: order_drops(&plane.state, &all, &choice, &who)? })
     })
     .await
 }

@@ -1,12 +1,13 @@
 //! What a controller last said of each of its nodes.
 
-use rackboot_contract::api::{Boots, Readiness};
+use rackboot_contract::api::{Boots, InstallView, Readiness};
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::selector::Selector;
 
 pub(super) struct Reported {
     boots: Vec<(Selector, Boots)>,
     obstacles: Vec<(Selector, String)>,
+    installs: Vec<(Selector, InstallView)>,
 }
 
 fn find<'a, T>(lists: &'a [(Selector, T)], node: NodeRef<'_>) -> Option<&'a T> {
@@ -14,8 +15,12 @@ fn find<'a, T>(lists: &'a [(Selector, T)], node: NodeRef<'_>) -> Option<&'a T> {
 }
 
 impl Reported {
-    pub fn new(Readiness { boots, obstacles, .. }: &Readiness) -> Self {
+    pub fn new(Readiness { boots, obstacles, installs, .. }: &Readiness) -> Self {
         Self {
+            installs: installs
+                .iter()
+                .filter_map(|one| Some((one.nodes.parse().ok()?, one.install.clone())))
+                .collect(),
             boots: boots.iter().filter_map(|one| Some((one.nodes.parse().ok()?, one.clone()))).collect(),
             obstacles: obstacles
                 .iter()
@@ -27,6 +32,10 @@ impl Reported {
     /// None if it does not serve the node.
     pub fn boots(&self, node: NodeRef<'_>) -> Option<&Boots> {
         find(&self.boots, node)
+    }
+
+    pub fn install(&self, node: NodeRef<'_>) -> Option<&InstallView> {
+        find(&self.installs, node)
     }
 
     pub fn obstacle(&self, node: NodeRef<'_>) -> Option<&String> {

@@ -95,7 +95,7 @@ pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
     };
     let mut status = FleetStatus {
         version: env!("CARGO_PKG_VERSION").into(),
-        nodes: intent.inventory.len(),
+        nodes: intent.inventory.nodes().filter(|node| !node.is_device()).count(),
         profiles: intent.live_profiles().len(),
         domains: domains.len(),
         nodes_bootable: 0,
@@ -105,6 +105,7 @@ pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
         nodes_moving: names(&|node| {
             fleet.registry.move_of(node).is_some() && intent.domain_of(node).is_some()
         }),
+        installs: Vec::new(),
         attention: Vec::new(),
     };
     let mut attention = BTreeMap::<String, Vec<&str>>::new();
@@ -114,6 +115,12 @@ pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
         let primary = active().find(|one| one.role == Role::Primary);
         let standing = primary.filter(|one| one.state.is_heard()).and_then(|one| one.reported.as_ref());
         reported.extend(standing.map(|standing| (&domain.name, Reported::new(&standing.readiness))));
+        status.installs.extend(
+            primary
+                .and_then(|one| one.reported.as_ref())
+                .into_iter()
+                .flat_map(|one| one.readiness.installs.clone()),
+        );
         if primary.is_none() {
             let concern = "no primary controller has joined; see `rackboot domain token`";
             attention.entry(concern.into()).or_default().push(&domain.name);
@@ -131,7 +138,11 @@ pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
                 .for_each(|concern| attention.entry(concern).or_default().push(&controller.name));
         }
     }
-    for (node, domain) in intent.inventory.nodes().filter_map(|node| Some((node, intent.domain_of(node)?))) {
+    for (node, domain) in intent
+        .inventory
+        .nodes()
+        .filter_map(|node| Some((node, intent.domain_of(node).filter(|_| !node.is_device())?)))
+    {
         match reported.get(&domain.name).map(|one| (one.obstacle(node), one.boots(node))) {
             Some((Some(_), _)) => {}
             Some((None, Some(boots))) if boots.profile.is_some() => status.nodes_bootable += 1,

@@ -112,11 +112,14 @@ fn taken_addresses(fleet: &Fleet, Plan { next, .. }: &Plan, draft: &Draft) -> Ve
         let is_in_place = next.domain_of(taker).is_some_and(|domain| domain.name == moving.from);
         let had_it = fleet.intent.inventory.by_ip(address).is_some_and(|port| port.node().id() == taker.id());
         let is_allowed = had_it || taker.id().to_string() == *id || (is_in_place && moving.since == draft.commit.number);
-        let message = format!(
-            "address {address} is reserved for a node that is moving out of {}; wait, or use `rackboot domain force-move`",
-            moving.from
-        );
-        (!is_allowed).then(|| Problem::of_node(taker.to_name(), message))
+        (!is_allowed).then(|| {
+            let mover = next.inventory.nodes().find(|node| node.id().to_string() == *id).map_or("a node", NodeRef::name);
+            let message = format!(
+                "address {address} is reserved for {mover}, which is moving out of {}; wait, or use `rackboot domain force-move`",
+                moving.from
+            );
+            Problem::of_node(taker.to_name(), message)
+        })
     });
     taken.collect()
 }

@@ -71,7 +71,7 @@ impl Fleet {
             profiles: profiles.collect(),
             nodes: members
                 .iter()
-                .map(|node| OfferedNode { id: node.id(), node: raw(&node.to_node()) })
+                .map(|node| OfferedNode { id: node.id(), node: raw(&node.to_node()), fault: None })
                 .collect(),
         }
     }

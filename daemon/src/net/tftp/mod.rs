@@ -77,6 +77,9 @@ async fn answer(
     let download = Download { shared, client: *client.ip(), protocol: Protocol::Tftp, path: &request.path };
     let prepared = async {
         let mut opened = request.refusal.map_or_else(|| download.open(), Err)?;
+        if opened.needs_store() {
+            opened = Box::pin(download.prepare(opened, true)).await?;
+        }
         download.verify(&mut opened).await.map(|()| opened)
     };
     let mut opened = match prepared.await {

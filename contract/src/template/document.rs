@@ -1,0 +1,149 @@
+//! A profile's documents, in which a node's values stay text.
+//!
+//! A template is rendered with a marker in place of each value. That skeleton holds only what its author wrote, so it
+//! shows what kind of document this is and where each value stands. Then the values go in, each as its place demands.
+
+use std::cell::RefCell;
+
+use minijinja::Environment;
+use minijinja::syntax::SyntaxConfig;
+
+use super::slots::{self, Slot, Slots};
+use super::yaml::Outline;
+use super::{Boot, Template};
+use crate::model::Profile;
+
+const MAX_STEPS: u64 = 100_000;
+const MAX_LEN: usize = 1 << 20;
+
+/// What cloud-init asks for, each with what stands in if a profile has only the others. It would wait on a missing one.
+const NOCLOUD: [(&str, &str); 4] = [
+    ("meta-data", "instance-id: {{ id }}\nlocal-hostname: {{ name }}\n"),
+    ("user-data", "#cloud-config\n{}\n"),
+    ("vendor-data", ""),
+    ("network-config", ""),
+];
+
+impl Profile {
+    pub(super) fn is_nocloud_source(&self) -> bool {
+        NOCLOUD.iter().any(|(name, _)| self.templates.contains_key(*name))
+    }
+
+    /// Each document's name and template.
+    pub fn documents(&self) -> impl Iterator<Item = (&str, &str)> {
+        let stand_ins = NOCLOUD
+            .into_iter()
+            .filter(|(name, _)| self.is_nocloud_source() && !self.templates.contains_key(*name));
+        self.templates.iter().map(|(name, source)| (&**name, &**source)).chain(stand_ins)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Yaml,
+    Json,
+    Ipxe,
+    Script,
+    /// cloud-init renders it again, and quotes mean nothing to that.
+    Jinja,
+    Text,
+}
+
+impl Kind {
+    fn of(name: &str, skeleton: &str) -> Self {
+        let (first_line, name) =
+            (skeleton.trim_start().lines().next().unwrap_or_default(), name.to_ascii_lowercase());
+        match name.rsplit_once('.').map_or("", |(_, ending)| ending) {
+            ending if ending == "ipxe" || first_line.starts_with("#!ipxe") => Self::Ipxe,
+            _ if first_line.starts_with("#!") => Self::Script,
+            _ if first_line.replace(' ', "") == "##template:jinja" => Self::Jinja,
+            _ if first_line.starts_with("#cloud-config") || first_line.starts_with("---") => Self::Yaml,
+            _ if ["meta-data", "network-config"].contains(&&*name) => Self::Yaml,
+            "yaml" | "yml" => Self::Yaml,
+            ending if ["json", "ign"].contains(&ending) || first_line.starts_with('{') => Self::Json,
+            ending if ending == "sh" || name.starts_with("grub") => Self::Script,
+            _ => Self::Text,
+        }
+    }
+}
+
+pub struct Document {
+    name: String,
+    template: Template,
+    /// Most nodes give the same skeleton, which then need not be parsed again.
+    last: RefCell<Option<(String, Outline)>>,
+}
+
+fn prepare(environment: &mut Environment<'static>) {
+    let syntax = SyntaxConfig::builder().keep_trailing_newline(true).build();
+    environment.set_syntax(syntax.expect("the delimiters are the usual ones"));
+    slots::install(environment);
+}
+
+impl Document {
+    pub fn compile(name: &str, source: &str) -> Result<Self, String> {
+        let compile = || {
+            slots::check_source(source)?;
+            let document = Self {
+                name: name.into(),
+                template: Template::compile(source, MAX_STEPS, prepare)?,
+                last: RefCell::default(),
+            };
+            if document.template.is_constant() {
+                document.fill(None)?;
+            }
+            Ok(document)
+        };
+        compile().map_err(|cause: String| format!("its template {name} {cause}"))
+    }
+
+    /// Whether it is the same for all nodes, and so was checked when it was compiled.
+    pub fn is_constant(&self) -> bool {
+        self.template.is_constant()
+    }
+
+    pub fn render(&self, boot: &Boot<'_>) -> Result<String, String> {
+        self.fill(Some(boot)).map_err(|cause| {
+            format!("template {} of profile {} {cause}", self.name, boot.revision.profile.name)
+        })
+    }
+
+    fn fill(&self, boot: Option<&Boot<'_>>) -> Result<String, String> {
+        let rendered = self.template.render(boot)?;
+        let (skeleton, none) = (rendered.output(), Slots::default());
+        let slots = rendered.state().get_extension::<Slots>().unwrap_or(&none);
+        let text = match Kind::of(&self.name, skeleton) {
+            kind @ (Kind::Yaml | Kind::Json) => {
+                let mut last = self.last.borrow_mut();
+                let outline = match last.take().filter(|(known, _)| known == skeleton) {
+                    Some(known) => last.insert(known),
+                    None => last.insert((skeleton.into(), Outline::of(skeleton, kind == Kind::Json)?)),
+                };
+                outline.1.fill(skeleton, slots)?
+            }
+            kind => slots.replace(skeleton, |slot| in_line(kind, slot).map(Into::into))?,
+        };
+        if text.len() > MAX_LEN { Err(format!("gives more than {} MiB", MAX_LEN >> 20)) } else { Ok(text) }
+    }
+}
+
+/// A value as it may stand in a script or in other text.
+fn in_line(kind: Kind, slot: &Slot) -> Result<&str, String> {
+    let text = slot.text();
+    let refuse = |cause: &str| Err(format!("has the value {:?}, which {cause}", format!("{text:.60}")));
+    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || " _-.:/=,+@%".contains(letter));
+    match (kind, slot) {
+        _ if text.contains(|letter| letter != '\t' && slots::is_special(letter)) => {
+            refuse("has a line break or a control character; `| b64encode` could carry it")
+        }
+        (Kind::Text, _) if text.ends_with('\\') => refuse("would join the next line to its own"),
+        (Kind::Ipxe, _) if !is_plain => refuse("iPXE could act on"),
+        (Kind::Jinja, _) if ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening)) => {
+            refuse("cloud-init would take for a template; `| b64encode` could carry it")
+        }
+        (Kind::Script | Kind::Jinja, Slot::Text(_) | Slot::Data(_)) if !is_plain => {
+            refuse("a script could act on; pass it through `| quote`")
+        }
+        _ => Ok(text),
+    }
+}

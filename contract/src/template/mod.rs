@@ -1,0 +1,195 @@
+//! Templates over one node's values: the kernel command line, and documents.
+
+mod bounds;
+mod cmdline;
+mod document;
+mod slots;
+mod yaml;
+
+use std::net::Ipv4Addr;
+
+use hashbrown::HashMap;
+use minijinja::{Captured, Environment, ErrorKind, UndefinedBehavior, Value};
+
+pub use cmdline::{Cmdline, root_hosts};
+pub use document::Document;
+
+use crate::addressing::{Addressing, Subnet};
+use crate::intent::LiveProfile;
+use crate::inventory::{NodeRef, PortRef};
+use crate::model::{FileRole, Revision};
+
+/// Where a node says that it is up, without a leading slash.
+pub const PHONE_HOME_PATH: &str = "phone-home";
+const TEMPLATE: &str = "template";
+
+/// One boot of one node.
+#[derive(Clone, Copy)]
+pub struct Boot<'a> {
+    /// The interface that it boots through.
+    pub port: PortRef<'a>,
+    pub subnet: &'a Subnet,
+    pub addressing: &'a Addressing,
+    pub revision: &'a Revision,
+}
+
+impl<'a> Boot<'a> {
+    /// One for each interface that `node` can boot through.
+    pub fn all_of(
+        node: NodeRef<'a>,
+        addressing: &'a Addressing,
+        revision: &'a Revision,
+    ) -> impl Iterator<Item = Self> {
+        node.boot_ports().filter_map(move |port| {
+            Some(Self { port, subnet: addressing.subnet_of(port.ip()?)?, addressing, revision })
+        })
+    }
+
+    fn documents_url(&self) -> String {
+        self.url_of(FileRole::Document(""))
+    }
+
+    /// Before the server has an address a template can still be checked, against a stand-in.
+    fn server(&self) -> Ipv4Addr {
+        self.subnet.server.unwrap_or(Ipv4Addr::UNSPECIFIED)
+    }
+
+    pub fn url_of(&self, role: FileRole<'_>) -> String {
+        format!("{}/{}", self.addressing.origin(self.server()), self.revision.path_of(role))
+    }
+}
+
+type Variable = (&'static str, fn(&Boot<'_>) -> Value);
+
+fn text(value: Option<impl ToString>) -> Value {
+    value.map_or(Value::UNDEFINED, |value| value.to_string().into())
+}
+
+const VARIABLES: &[Variable] = &[
+    ("name", |boot| boot.port.node().name().into()),
+    ("id", |boot| text(Some(boot.port.node().id()))),
+    ("aliases", |boot| boot.port.node().aliases().collect()),
+    ("interface", |boot| text(boot.port.interface_name())),
+    ("mac", |boot| text(boot.port.mac())),
+    ("ip", |boot| text(boot.port.ip())),
+    ("ipv6", |boot| text(boot.port.ipv6())),
+    ("netmask", |boot| text(Some(boot.subnet.net.netmask()))),
+    ("prefix", |boot| boot.subnet.net.prefix_len().into()),
+    ("router", |boot| text(boot.subnet.router)),
+    ("bmc_ip", |boot| text(boot.port.node().bmc().and_then(PortRef::ip))),
+    ("labels", |boot| Value::from_pairs(boot.port.node().labels())),
+    ("vars", |boot| Value::from_pairs(boot.port.node().vars())),
+    ("domain", |boot| boot.addressing.domain.as_str().into()),
+    ("server", |boot| text(Some(boot.server()))),
+    ("server_url", |boot| boot.addressing.origin(boot.server()).into()),
+    ("profile", |boot| (*boot.revision.profile.name).into()),
+    ("revision", |boot| boot.revision.number.into()),
+    ("files", |boot| {
+        Value::from_pairs(
+            boot.revision.profile.files.keys().map(|name| (&**name, boot.url_of(FileRole::Further(name)))),
+        )
+    }),
+    ("documents", |boot| {
+        Value::from_pairs(
+            boot.revision.profile.documents().map(|(name, _)| (name, boot.url_of(FileRole::Document(name)))),
+        )
+    }),
+    ("documents_url", |boot| boot.documents_url().into()),
+    ("phone_home_url", |boot| format!("{}/{PHONE_HOME_PATH}", boot.addressing.origin(boot.server())).into()),
+];
+
+struct Template {
+    environment: Environment<'static>,
+    /// Only the values that the template names are computed.
+    used: Vec<Variable>,
+}
+
+impl Template {
+    fn compile(source: &str, steps: u64, prepare: fn(&mut Environment<'static>)) -> Result<Self, String> {
+        let source = bounds::bounded(source)?;
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        environment.set_fuel(Some(steps));
+        environment.set_debug(true);
+        bounds::install(&mut environment);
+        prepare(&mut environment);
+        let invalid = |error: minijinja::Error| format!("is not a valid template: {}", describe(&error));
+        environment.add_template_owned(TEMPLATE, source).map_err(invalid)?;
+        let mut named = environment.get_template(TEMPLATE).map_err(invalid)?.undeclared_variables(false);
+        let used = VARIABLES.iter().filter(|(name, _)| named.remove(*name)).copied().collect();
+        if let Some(unknown) =
+            named.iter().filter(|name| !environment.globals().any(|(global, _)| global == *name)).min()
+        {
+            let known: Vec<&str> = VARIABLES.iter().map(|(name, _)| *name).collect();
+            return Err(format!("uses `{unknown}`, but the values are: {}", known.join(", ")));
+        }
+        Ok(Self { environment, used })
+    }
+
+    fn is_constant(&self) -> bool {
+        self.used.is_empty()
+    }
+
+    /// Only a constant one can do without a `boot`.
+    fn render(&self, boot: Option<&Boot<'_>>) -> Result<Captured<'_>, String> {
+        let values =
+            Value::from_pairs(self.used.iter().filter_map(|(name, value_of)| Some((*name, value_of(boot?)))));
+        let template = self.environment.get_template(TEMPLATE).map_err(|error| error.to_string())?;
+        template.render_captured(values).map_err(|error| match (error.kind(), error.range()) {
+            (ErrorKind::UndefinedError, Some(range)) => {
+                format!(
+                    "has no value for `{}`",
+                    bounds::as_written(template.source().get(range).unwrap_or_default())
+                )
+            }
+            (ErrorKind::OutOfFuel, _) => "is past the limit of work and size".into(),
+            _ => format!("fails: {}", describe(&error)),
+        })
+    }
+}
+
+fn describe(error: &minijinja::Error) -> String {
+    let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+    format!(
+        "{}{detail}{}",
+        error.kind(),
+        error.line().map(|line| format!(", on line {line}")).unwrap_or_default()
+    )
+}
+
+/// Tries profiles on many nodes, and compiles each one's documents only once.
+#[derive(Default)]
+pub struct Checker<'a>(HashMap<&'a str, Result<Vec<Document>, String>>);
+
+impl<'a> Checker<'a> {
+    fn documents(&mut self, live: &'a LiveProfile) -> Result<&[Document], String> {
+        let compile = || {
+            let compiled =
+                live.revision.profile.templates.iter().map(|(name, source)| Document::compile(name, source));
+            compiled.filter(|compiled| !compiled.as_ref().is_ok_and(Document::is_constant)).collect()
+        };
+        let documents = self.0.entry(live.name()).or_insert_with(compile);
+        documents.as_deref().map_err(|cause| format!("profile {}: {cause}", live.name()))
+    }
+
+    /// What is wrong with the profile whichever node boots it.
+    pub fn own_fault(&mut self, live: &'a LiveProfile) -> Option<String> {
+        let of_cmdline = live.template_error().map(|cause| format!("profile {}: {cause}", live.name()));
+        of_cmdline.or_else(|| self.documents(live).err())
+    }
+
+    pub fn fault(
+        &mut self,
+        live: &'a LiveProfile,
+        node: NodeRef<'_>,
+        addressing: &Addressing,
+    ) -> Option<String> {
+        let fault = self.documents(live).and_then(|documents| {
+            Boot::all_of(node, addressing, &live.revision).try_for_each(|boot| {
+                live.cmdline(&boot)?;
+                documents.iter().try_for_each(|document| document.render(&boot).map(drop))
+            })
+        });
+        fault.err()
+    }
+}

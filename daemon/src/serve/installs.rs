@@ -1,0 +1,96 @@
+//! Arming an install, spending it, and hearing that it worked.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Response;
+use axum::{Extension, Json};
+use rackboot_admin::http::{answer, json};
+use rackboot_admin::{Actor, Error, IntentStore, edit, unix_ms};
+use rackboot_contract::api::{InstallOrder, Issued};
+use rackboot_contract::edit::{InstallChange, Report};
+use rackboot_contract::intent::{Arming, InstallState, Installs};
+use rackboot_contract::model::NodeId;
+
+use super::{Editing, Shared};
+
+impl Editing<'_> {
+    fn check_may_install(&self) -> Result<(), Error> {
+        match self.shared.sync.is_secondary() {
+            true => Err(Error::Conflict(
+                "a secondary controller never installs; use the primary, or the plane".into(),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    pub fn arm(&mut self, armings: &[Arming]) -> Result<Vec<InstallChange>, Error> {
+        self.check_may_install()?;
+        let current = self.current(false)?;
+        self.store_installs(
+            current.intent.armed(armings, &current.addressing, unix_ms()).map_err(Error::Refused)?,
+        )?;
+        Ok(InstallChange::of(
+            &current.intent,
+            armings.iter().map(|arming| (arming.id, Some(&arming.profile))),
+        ))
+    }
+
+    pub fn cancel_installs(&mut self, nodes: &[NodeId], dry_run: bool) -> Result<Vec<InstallChange>, Error> {
+        let intent = self.current(false)?.intent;
+        let mut installs = Installs::clone(&intent.installs);
+        let cancelled: Vec<_> =
+            nodes.iter().filter(|id| installs.remove(id).is_some()).map(|&id| (id, None)).collect();
+        if !dry_run {
+            self.store_installs(installs)?;
+        }
+        Ok(InstallChange::of(&intent, cancelled.into_iter()))
+    }
+
+    /// Says whether the node's install was in the state `from`.
+    pub fn advance_install(
+        &mut self,
+        node: NodeId,
+        from: InstallState,
+        to: InstallState,
+    ) -> Result<bool, Error> {
+        let mut installs = Installs::clone(&self.current(false)?.intent.installs);
+        let Some(install) = installs.get_mut(&node).filter(|install| install.state == from) else {
+            return Ok(false);
+        };
+        *install = install.in_state(to, unix_ms());
+        self.store_installs(installs).map(|()| true)
+    }
+}
+
+fn carry_out(shared: &Shared, order: &InstallOrder, who: &Actor) -> Result<Report, Error> {
+    if !order.cancel {
+        shared.editing().check_may_install()?;
+    }
+    let (mut report, nodes, armings) = edit::prepare_install(shared, order, who)?;
+    match order.cancel {
+        true => report.installs = shared.editing().cancel_installs(&nodes, order.dry_run)?,
+        false if order.dry_run => {}
+        false => report.installs = shared.editing().arm(&armings)?,
+    }
+    if !order.dry_run {
+        tracing::info!("{}: {}", who.0, report.lines().join("; "));
+    }
+    Ok(report)
+}
+
+/// Arm one boot of an installer, or cancel that.
+#[utoipa::path(
+    post,
+    path = "/v1/installs",
+    request_body = InstallOrder,
+    responses((status = 200, description = "What it did", body = Issued)),
+)]
+pub async fn install(
+    State(shared): State<Arc<Shared>>,
+    Extension(who): Extension<Actor>,
+    Json(order): Json<InstallOrder>,
+) -> Response {
+    answer(move || json(&Issued { effect: Some(carry_out(&shared, &order, &who)?), actions: Vec::new() }))
+        .await
+}

@@ -1,0 +1,155 @@
+//! Adding to SMD the nodes that only this controller has.
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashMap;
+use rackboot_admin::secret::digest_of;
+use rackboot_contract::inventory::{NodeRef, PortRef};
+use rackboot_contract::model::{Mac, NodeId};
+use rackboot_contract::selector::fold;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::lists::{Lists, number_in};
+use super::write_back::write;
+use crate::serve::Shared;
+use crate::sync::web::Trouble;
+use crate::xname::{GROUP_LABEL, Xname};
+
+/// Why adding the node would clash with what the site has assigned.
+fn conflict(lists: &Lists, Candidate { xname, nid, ports, .. }: &Candidate<'_>) -> Option<String> {
+    let holder = lists
+        .components
+        .iter()
+        .find(|one| number_in(&one.nid) == Some(*nid) && Xname::parse(&one.id).as_ref() != Some(xname));
+    let of_port = |(port, mac, owner): &(PortRef<'_>, Mac, Xname)| {
+        let own = port.ip().map(|ip| ip.to_string());
+        lists.interfaces.iter().find_map(|theirs| {
+            let has_ours = theirs.addresses.iter().any(|address| Some(&address.ip) == own.as_ref());
+            match theirs.mac.parse() == Ok(*mac) {
+                true if Xname::parse(&theirs.component).as_ref() != Some(owner) => {
+                    Some(format!("SMD has {mac} for {:?}", theirs.component))
+                }
+                true if own.is_some() && !has_ours => Some(format!("SMD has another address for {mac}")),
+                false if has_ours => Some(format!("SMD has {} for {}", own.as_ref()?, theirs.mac)),
+                _ => None,
+            }
+        })
+    };
+    holder.map(|one| format!("SMD has NID {nid} for {}", one.id)).or_else(|| ports.iter().find_map(of_port))
+}
+
+/// A local node that has a place in SMD.
+struct Candidate<'a> {
+    node: NodeRef<'a>,
+    xname: Xname,
+    nid: u64,
+    /// Each with the component that it belongs to.
+    ports: Vec<(PortRef<'a>, Mac, Xname)>,
+}
+
+impl<'a> Candidate<'a> {
+    fn of(node: NodeRef<'a>) -> Option<Self> {
+        let xname = node.label("xname").and_then(Xname::parse).filter(Xname::is_node)?;
+        let owner_of = |port: PortRef<'_>| if port.is_bmc() { xname.bmc() } else { xname.clone() };
+        let ports = node.ports().filter_map(|port| Some((port, port.mac()?, owner_of(port)))).collect();
+        Some(Self { node, nid: node.label("nid")?.parse().ok()?, ports, xname })
+    }
+
+    fn component(&self) -> Value {
+        json!({"ID": &*self.xname, "State": "On", "NID": self.nid, "Role": self.node.label("role").unwrap_or("Compute")})
+    }
+}
+
+/// SMD names an endpoint's systems by their position, so it can list only those that count up from `n0`.
+fn endpoint(bmc: &Xname, nodes: &[Candidate<'_>]) -> Option<Value> {
+    let at = |position: usize| nodes.iter().find(|one| *one.xname == format!("{}n{position}", &**bmc));
+    let systems: Vec<Value> = (0..)
+        .map_while(|position| {
+            let sum = digest_of(&*at(position)?.xname).to_string();
+            let uuid =
+                format!("{}-{}-4{}-8{}-{}", &sum[..8], &sum[8..12], &sum[13..16], &sum[17..20], &sum[20..32]);
+            Some(json!({"uri": format!("/redfish/v1/Systems/{}", position + 1), "uuid": uuid}))
+        })
+        .collect();
+    let address = nodes
+        .iter()
+        .find_map(|one| one.node.bmc()?.ip())
+        .map_or_else(|| bmc.to_string(), |ip| ip.to_string());
+    (!systems.is_empty()).then(|| {
+        json!({
+            "ID": &**bmc, "FQDN": address, "SchemaVersion": 1,
+            "Systems": systems, "Managers": [{"uri": "/redfish/v1/Managers/1"}],
+        })
+    })
+}
+
+/// For the nodes of one BMC. In this order no call replaces what another has written, and SMD makes up no NID.
+fn steps(bmc: &Xname, nodes: &[Candidate<'_>], lists: &Lists) -> Vec<(String, Value)> {
+    let components =
+        [json!({"ID": &**bmc, "State": "On"})].into_iter().chain(nodes.iter().map(Candidate::component));
+    let mut steps = vec![("State/Components".into(), json!({"Components": components.collect::<Vec<_>>()}))];
+    steps.extend(nodes.iter().flat_map(|one| &one.ports).map(|(port, mac, owner)| {
+        let addresses =
+            port.ip().map(|ip| ip.to_string()).into_iter().chain(port.ipv6().map(|ip| ip.to_string()));
+        let addresses: Vec<Value> = addresses.map(|address| json!({"IPAddress": address})).collect();
+        (
+            "Inventory/EthernetInterfaces".into(),
+            json!({"MACAddress": mac, "ComponentID": &**owner, "IPAddresses": addresses}),
+        )
+    }));
+    steps.extend(endpoint(bmc, nodes).map(|endpoint| ("Inventory/RedfishEndpoints".into(), endpoint)));
+    for Candidate { node, xname, .. } in nodes {
+        let groups = node.labels().filter_map(|(key, _)| key.strip_prefix(GROUP_LABEL));
+        for group in groups.filter(|group| !group.contains('/') && !group.starts_with('.')) {
+            if lists.groups.iter().all(|known| known.label != group) {
+                steps.push(("groups".into(), json!({"label": group, "members": {"ids": []}})));
+            }
+            steps.push((format!("groups/{group}/members"), json!({"id": &**xname})));
+        }
+    }
+    steps
+}
+
+/// What has been written for a node, so that one whose writing broke off is finished, and no other is written twice.
+#[derive(Default)]
+pub(super) struct Additions(HashMap<NodeId, Option<u64>>);
+
+fn fingerprint(node: NodeRef<'_>) -> u64 {
+    crate::store::short_hash(format!("{:?}", node.to_node()))
+}
+
+impl Additions {
+    pub async fn write(&mut self, shared: &Shared, api: &Api<'_>, lists: &Lists) -> Result<(), Trouble> {
+        let (intent, Some(view)) = (shared.tables.load().intent.clone(), shared.sync.view()) else {
+            return Ok(());
+        };
+        let is_due = |node: &NodeRef<'_>| match self.0.get(&node.id()) {
+            Some(None) => true,
+            written => {
+                view.other_ids.get(&node.id()) == Some(&None) && written != Some(&Some(fingerprint(*node)))
+            }
+        };
+        let (mut by_bmc, mut failure) = (BTreeMap::<Xname, Vec<Candidate<'_>>>::new(), None);
+        for one in intent.inventory.nodes().filter(is_due).filter_map(Candidate::of) {
+            match conflict(lists, &one) {
+                Some(cause) => failure = Some(format!("cannot add {} to SMD: {cause}", one.node.name())),
+                None => by_bmc.entry(one.xname.bmc()).or_default().push(one),
+            }
+        }
+        'bmcs: for (bmc, nodes) in by_bmc {
+            self.0.extend(nodes.iter().map(|one| (one.node.id(), None)));
+            for (path, body) in steps(&bmc, &nodes, lists) {
+                if let Err(cause) = write(api, Method::POST, &path, body).await? {
+                    let names = fold(nodes.iter().map(|one| one.node.name()));
+                    failure = Some(format!("cannot add {names} to SMD: {cause}"));
+                    continue 'bmcs;
+                }
+            }
+            self.0.extend(nodes.iter().map(|one| (one.node.id(), Some(fingerprint(one.node)))));
+        }
+        shared.sync.contact.lock().write_failures[1] = failure;
+        Ok(())
+    }
+}
