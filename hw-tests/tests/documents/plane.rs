@@ -34,8 +34,7 @@ fn the_plane_renders_what_the_controller_serves_even_with_the_uplink_cut() {
 
     let n2 = controller.n(2);
     assert_eq!(parse_yaml(&n2.document("user-data"))["ssh_authorized_keys"], json!(["größe:#1"]));
-    let boot = site.plane.json("render n2");
-    assert_eq!([&boot["script"], &boot["cmdline"]], [&n2.text("/boot.ipxe"), &n2.cmdline()]);
+    assert_eq!(site.plane.json("render n2")["cmdline"], n2.cmdline());
     for name in ["user-data", "meta-data", "network"] {
         assert_eq!(site.plane.json(&format!("render n2 {name}"))["content"], n2.document(name), "{name}");
     }

@@ -48,7 +48,7 @@ fn render_names_what_it_cannot_find() {
     assert_says(&rack.daemon.refusal("render n1 preseed"), &["preseed"]);
     assert_says(&rack.daemon.refusal("render n1 --profile absent"), &["absent"]);
     rack.daemon.cli("node set n1 --profile local-disk");
-    assert_says(&rack.daemon.refusal("render n1 ks"), &["ks"]);
+    assert_says(&rack.daemon.refusal("render n1 ks"), &["disk"]);
     assert_eq!(rack.daemon.json("render n1")["script"], rack.n(1).text("/boot.ipxe"));
 }
 
