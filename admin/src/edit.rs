@@ -3,6 +3,7 @@
 use rackboot_contract::api::InstallOrder;
 use rackboot_contract::edit::{self, Changes, Context, Edit, InstallChange, Problem, Report};
 use rackboot_contract::intent::{Arming, Intent};
+use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::{BootFile, NodeId, OWN_DISK, ProfileHistory};
 use rackboot_contract::selector::{abridged, fold};
 use serde::Serialize;
@@ -71,12 +72,15 @@ pub fn prepare_install(
 ) -> Result<(Report, Vec<NodeId>, Vec<Arming>), Error> {
     let (addressing, mut ids, mut armings, mut installs) =
         (backend.snapshot()?.addressing, Vec::new(), Vec::new(), Vec::new());
+    let mut on_disk = String::new();
     let make_edit = |intent: &Intent| {
         let nodes = order
             .nodes
             .choose(&intent.inventory)
             .map_err(|cause| Error::Refused(vec![Problem::general(cause)]))?;
         ids = nodes.iter().map(|node| node.id()).collect();
+        let is_on_disk = |node: &&NodeRef<'_>| order.cancel && node.pinned_profile() == Some(OWN_DISK);
+        on_disk = abridged(fold(nodes.iter().filter(is_on_disk).map(|node| node.name())));
         let nodes = if order.cancel { &[] } else { &nodes[..] };
         let pins;
         (armings, pins) =
@@ -88,6 +92,9 @@ pub fn prepare_install(
     let pinned = abridged(fold(report.changed_nodes.iter().map(|name| &**name)));
     let notes =
         (!pinned.is_empty()).then(|| format!("pinned to {OWN_DISK}, for the boots after that: {pinned}"));
+    let notes = notes.or((!on_disk.is_empty()).then(|| {
+        format!("{on_disk} stays pinned to {OWN_DISK}; `rackboot node set --unset profile` ends that")
+    }));
     Ok((
         Report {
             installs,

@@ -53,7 +53,7 @@ pub(super) fn outcome(
 
     let first_written = next.inventory.len() - changes.nodes.len();
     let first_affected = if changes.profiles.is_empty() { first_written } else { 0 };
-    let mut unserved = Vec::new();
+    let (mut unserved, mut still_armed) = (Vec::new(), Vec::new());
     let mut next_boots: BTreeMap<Option<(&Name, u32)>, Vec<Name>> = BTreeMap::new();
     for node in next.inventory.nodes().skip(first_affected) {
         let mut refuse = |message: String| problems.push(Problem::of_node(node.to_name(), message));
@@ -64,7 +64,12 @@ pub(super) fn outcome(
         }
         let resolution = next.wanted(node);
         let boot_changes = resolution.target() != before.and_then(|before| current.wanted(before).target());
-        if boot_changes {
+        let armed = before
+            .and_then(|before| current.resolve(before).armed())
+            .and_then(|live| next.live_profile(live.name()));
+        if boot_changes && armed.is_some() {
+            still_armed.push(node.name());
+        } else if boot_changes {
             next_boots.entry(resolution.target()).or_default().push(node.to_name());
         }
         let assigned_before =
@@ -72,9 +77,6 @@ pub(super) fn outcome(
         let assigned = resolution
             .assigned()
             .filter(|live| is_written || Some(live.revision.target()) != assigned_before());
-        let armed = before
-            .and_then(|before| current.resolve(before).armed())
-            .and_then(|live| next.live_profile(live.name()));
         if let Err(problem) = check_profile(node, current, next) {
             problems.push(problem);
         } else if let Some((live, message)) = assigned
@@ -93,6 +95,12 @@ pub(super) fn outcome(
         nodes,
     });
     report.next_boots = next_boots.collect();
+    if !still_armed.is_empty() {
+        report.notes.push(format!(
+            "{} is still armed, and boots its installer first; see `rackboot node install --cancel`",
+            fold(still_armed)
+        ));
+    }
     for (is_bmc, address) in [(true, "the BMC address"), (false, "a further address")] {
         let nodes =
             fold(unserved.iter().filter(|port| port.is_bmc() == is_bmc).map(|port| port.node().name()));

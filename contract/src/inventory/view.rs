@@ -70,6 +70,12 @@ impl<'a> NodeRef<'a> {
         self.labels().find_map(|(candidate, value)| (candidate == key).then_some(value))
     }
 
+    /// Its label, if that is also one of its names, which no other node can have.
+    pub fn xname(self) -> Option<&'a str> {
+        self.label("xname")
+            .filter(|&xname| self.name() == xname || self.aliases().any(|alias| alias == xname))
+    }
+
     pub fn vars(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.pairs(FIRST_ALIAS + u32::from(self.row.aliases) + 2 * u32::from(self.row.labels), self.row.vars)
     }

@@ -65,7 +65,7 @@ fn words_of(line: &str) -> Result<Vec<&str>, String> {
 
 /// The hosts from which a command line has the initrd fetch a root image, an installer or its configuration.
 pub fn root_hosts(line: &str) -> impl Iterator<Item = &str> {
-    const KEYS: [&str; 10] = [
+    const KEYS: [&str; 11] = [
         "root",
         "ds",
         "netroot",
@@ -76,10 +76,12 @@ pub fn root_hosts(line: &str) -> impl Iterator<Item = &str> {
         "inst.ks",
         "coreos.live.rootfs_url",
         "httproot",
+        "metal.server",
     ];
     line.split(' ').filter_map(|word| {
         let (_, value) = word.split_once('=').filter(|(key, _)| KEYS.contains(key))?;
-        let authority = value.split_once("://")?.1.split('/').next()?;
+        let (scheme, rest) = value.split_once("://")?;
+        let authority = if scheme.ends_with("s3") { "s3.amazonaws.com" } else { rest.split('/').next()? };
         authority.rsplit('@').next()?.split(':').next()
     })
 }

@@ -44,8 +44,8 @@ enum Kind {
     Json,
     Ipxe,
     Script,
-    /// cloud-init renders it again, and quotes mean nothing to that.
-    Jinja,
+    /// What cloud-init takes apart or renders again. It may turn out to be YAML or a script.
+    Mixed,
     Text,
 }
 
@@ -56,15 +56,24 @@ impl Kind {
         match name.rsplit_once('.').map_or("", |(_, ending)| ending) {
             ending if ending == "ipxe" || first_line.starts_with("#!ipxe") => Self::Ipxe,
             _ if first_line.starts_with("#!") => Self::Script,
-            _ if first_line.replace(' ', "") == "##template:jinja" => Self::Jinja,
+            _ if first_line.replace(' ', "") == "##template:jinja" => Self::Mixed,
             _ if first_line.starts_with("#cloud-config") || first_line.starts_with("---") => Self::Yaml,
             _ if ["meta-data", "network-config"].contains(&&*name) => Self::Yaml,
             "yaml" | "yml" => Self::Yaml,
             ending if ["json", "ign"].contains(&ending) || first_line.starts_with('{') => Self::Json,
             ending if ending == "sh" || name.starts_with("grub") => Self::Script,
+            _ if ["user-data", "vendor-data"].contains(&&*name) => Self::Mixed,
             _ => Self::Text,
         }
     }
+}
+
+fn has_late_header(skeleton: &str) -> bool {
+    let is_remark =
+        |line: &&str| line.is_empty() || *line == "---" || (line.starts_with('#') && !line.starts_with("#!"));
+    let mut remarks = skeleton.trim_start().lines().map(str::trim_end).take_while(is_remark);
+    let may_lead = |first: &str| first == "#cloud-config" || first.replace(' ', "") == "##template:jinja";
+    remarks.next().is_some_and(|first| !may_lead(first)) && remarks.any(|line| line == "#cloud-config")
 }
 
 pub struct Document {
@@ -112,6 +121,11 @@ impl Document {
         let rendered = self.template.render(boot)?;
         let (skeleton, none) = (rendered.output(), Slots::default());
         let slots = rendered.state().get_extension::<Slots>().unwrap_or(&none);
+        if matches!(&*self.name, "user-data" | "vendor-data") && has_late_header(skeleton) {
+            return Err(
+                "has lines above #cloud-config, so cloud-init would ignore it; put that line first".into()
+            );
+        }
         let text = match Kind::of(&self.name, skeleton) {
             kind @ (Kind::Yaml | Kind::Json) => {
                 let mut last = self.last.borrow_mut();
@@ -132,16 +146,21 @@ fn in_line(kind: Kind, slot: &Slot) -> Result<&str, String> {
     let text = slot.text();
     let refuse = |cause: &str| Err(format!("has the value {:?}, which {cause}", format!("{text:.60}")));
     let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || " _-.:/=,+@%".contains(letter));
+    // After `NAME=`, a second word is a command.
+    let is_word = is_plain && !text.contains(' ');
     match (kind, slot) {
         _ if text.contains(|letter| letter != '\t' && slots::is_special(letter)) => {
             refuse("has a line break or a control character; `| b64encode` could carry it")
         }
         (Kind::Text, _) if text.ends_with('\\') => refuse("would join the next line to its own"),
         (Kind::Ipxe, _) if !is_plain => refuse("iPXE could act on"),
-        (Kind::Jinja, _) if ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening)) => {
+        (Kind::Mixed, _) if ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening)) => {
             refuse("cloud-init would take for a template; `| b64encode` could carry it")
         }
-        (Kind::Script | Kind::Jinja, Slot::Text(_) | Slot::Data(_)) if !is_plain => {
+        (Kind::Mixed, Slot::Text(_)) if !is_word || text.contains(',') || text.ends_with(':') => refuse(
+            "could add a key or a command; pass it through `| tojson` in YAML, or `| quote` in a script",
+        ),
+        (Kind::Script, Slot::Text(_) | Slot::Data(_)) if !is_word => {
             refuse("a script could act on; pass it through `| quote`")
         }
         _ => Ok(text),

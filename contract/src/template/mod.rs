@@ -7,6 +7,7 @@ mod slots;
 mod yaml;
 
 use std::net::Ipv4Addr;
+use std::ops::Range;
 
 use hashbrown::HashMap;
 use minijinja::{Captured, Environment, ErrorKind, UndefinedBehavior, Value};
@@ -137,15 +138,21 @@ impl Template {
         let template = self.environment.get_template(TEMPLATE).map_err(|error| error.to_string())?;
         template.render_captured(values).map_err(|error| match (error.kind(), error.range()) {
             (ErrorKind::UndefinedError, Some(range)) => {
-                format!(
-                    "has no value for `{}`",
-                    bounds::as_written(template.source().get(range).unwrap_or_default())
-                )
+                format!("has no value for `{}`", bounds::as_written(expression_at(template.source(), range)))
             }
             (ErrorKind::OutOfFuel, _) => "is past the limit of work and size".into(),
             _ => format!("fails: {}", describe(&error)),
         })
     }
+}
+
+/// MiniJinja may point only at the filter or the attribute that met a missing value.
+fn expression_at(source: &str, range: Range<usize>) -> &str {
+    let pointed = source.get(range.clone()).unwrap_or_default();
+    let before = source.get(..range.start).unwrap_or_default();
+    let is_part = pointed.starts_with(['.', '[']) || before.trim_end().ends_with('|');
+    let start = ["{{", "{%"].iter().filter_map(|opening| before.rfind(opening)).max().filter(|_| is_part);
+    start.and_then(|start| source.get(start + 2..range.end)).map_or(pointed, str::trim)
 }
 
 fn describe(error: &minijinja::Error) -> String {

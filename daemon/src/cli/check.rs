@@ -21,11 +21,21 @@ struct Findings {
 }
 
 pub fn run(source: &Source, format: Format, out: &mut String) -> Result<()> {
-    let site = host::fit(source.load()?)?;
+    let mut config = source.load()?;
+    // A token may well come later, or be gone once it is spent.
+    let absent: Vec<PathBuf> = config
+        .openchami
+        .iter_mut()
+        .flat_map(|one| one.paths())
+        .filter(|path| !path.exists())
+        .map(|path| path.clone())
+        .collect();
+    let site = host::fit(config)?;
     let folder = &site.config.loader_dir;
     let loaders = site.host.loaders.iter().map(|(firmware, name)| (firmware, folder.join(name))).collect();
     let describe = |findings: Findings, out: &mut String| {
         writeln!(out, "{} is valid.\n", source.path().display())?;
+        absent.iter().try_for_each(|path| writeln!(out, "But {} does not exist.\n", path.display()))?;
         describe_networks(&findings.networks, out)?;
         writeln!(out)?;
         if let Err(lack) = site.check_loader(None) {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::xname::{Xname, add_address, interface_name};
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct File {
     #[serde(default)]
     bmcs: Option<Vec<Bmc>>,
@@ -18,33 +19,41 @@ struct File {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Bmc {
     xname: String,
     name: Option<String>,
     mac: Option<String>,
     ip: Option<String>,
+    #[serde(rename = "fqdn")]
+    _fqdn: Option<String>,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Node {
     name: Option<String>,
-    nid: Option<u64>,
+    nid: Option<String>,
     xname: String,
     bmc: Option<String>,
     bmc_mac: Option<String>,
     bmc_ip: Option<String>,
+    #[serde(rename = "bmc_fqdn")]
+    _bmc_fqdn: Option<String>,
     group: Option<String>,
     groups: Option<Vec<String>>,
     interfaces: Vec<Port>,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Port {
     mac_addr: String,
     ip_addrs: Option<Vec<Address>>,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Address {
     #[serde(alias = "network")]
     name: Option<String>,
@@ -90,10 +99,19 @@ fn interfaces(ports: &[Port]) -> Result<Vec<Interface>> {
 
 /// A BMC goes to the first of its nodes, and is a device if it has none. The faults are those of single entries.
 pub fn parse(text: &str) -> Result<(Vec<(Name, NodePatch)>, Vec<String>)> {
-    let File { bmcs, nodes } = super::objects::parse_yaml::<File>(text)?.pop().context("it is empty")?;
-    let (bmcs, mut attached) = (bmcs.unwrap_or_default(), HashSet::new());
+    let files = super::objects::parse_yaml::<File>(text)?
+        .into_iter()
+        .map(|file| (file.bmcs.unwrap_or_default(), file.nodes));
+    let (bmcs, nodes): (Vec<_>, Vec<_>) = files.unzip();
+    let (bmcs, nodes): (Vec<Bmc>, Vec<Node>) =
+        (bmcs.into_iter().flatten().collect(), nodes.into_iter().flatten().collect());
+    let (mut attached, mut nids) = (HashSet::new(), HashSet::new());
     let mut row_of = |node: &Node| {
         let own = xname(&node.xname)?;
+        let nid: Option<u64> = parsed(node.nid.as_ref())?;
+        if let Some(nid) = nid.filter(|&nid| !nids.insert(nid)) {
+            return Err(anyhow!("another node has NID {nid} too"));
+        }
         let wanted = node.bmc.clone().filter(|name| !name.is_empty());
         let is_its = |bmc: &&Bmc| match &wanted {
             Some(wanted) => {
@@ -124,7 +142,7 @@ pub fn parse(text: &str) -> Result<(Vec<(Name, NodePatch)>, Vec<String>)> {
             bmc_name: has_bmc.then(|| bmc.name()),
             bmc_mac: bmc_mac.filter(|_| has_bmc),
             bmc_ip: bmc_ip.filter(|_| has_bmc),
-            labels: own.labels([("nid", node.nid.map(|nid| nid.to_string()))], &groups),
+            labels: own.labels([("nid", nid.map(|nid| nid.to_string()))], &groups),
             ..NodePatch::default()
         };
         Ok((name, patch))

@@ -73,9 +73,7 @@ impl Backend for Shared {
             .find(|&address| tables.site.network_of(address).is_some());
         if let Some(address) = address.filter(|_| wanted.profile.is_none()) {
             rendering.script = Script::for_address(&tables, address).map(|script| script.text);
-            if let Some(copies) =
-                node.label("xname").map(|xname| self.copies.read(xname)).transpose()?.flatten()
-            {
+            if let Some(copies) = node.xname().map(|xname| self.copies.read(xname)).transpose()?.flatten() {
                 let content = || copies.served(wanted.document.as_deref()?, &tables.site, address);
                 rendering.content = rendering.content.or_else(content);
                 rendering.documents.extend(copies.documents.into_keys());

@@ -97,7 +97,7 @@ impl<'a> Viewer<'a> {
         let documents_fault = || {
             let is_reader = self.expects_documents
                 && cmdline.as_ref()?.as_ref().is_ok_and(|line| line.contains(&format!("/{COPIES_FOLDER}")));
-            (is_reader && self.shared.copies.fingerprint(node.label("xname")?).is_none())
+            (is_reader && self.shared.copies.fingerprint(node.xname()?).is_none())
                 .then(|| sync::status::LACKS_DOCUMENTS.into())
         };
         let obstacle =

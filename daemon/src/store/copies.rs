@@ -25,6 +25,8 @@ const TEXTS: TableDefinition<[u8; 32], &[u8]> = TableDefinition::new("texts");
 pub struct Copies<T = String> {
     /// Of the node's record when they were fetched.
     pub fingerprint: u64,
+    /// As the server gave it, which may not be how the documents have it.
+    pub instance_id: Option<String>,
     /// The addresses by which they name their server.
     pub bases: Vec<String>,
     pub documents: BTreeMap<String, T>,
@@ -93,7 +95,7 @@ impl CopyFile {
         let read = self.database.lock().read(|transaction| {
             let mut found = None;
             Database::scan(transaction, NODES, xname..=xname, |_, json| {
-                let Copies { fingerprint, bases, documents } =
+                let Copies { fingerprint, instance_id, bases, documents } =
                     serde_json::from_slice::<Copies<Digest>>(json)?;
                 let texts = transaction.open_table(TEXTS)?;
                 let text = |sum: Digest| {
@@ -101,7 +103,12 @@ impl CopyFile {
                         .to_owned())
                 };
                 let documents = documents.into_iter().map(|(name, sum)| text(sum).map(|text| (name, text)));
-                found = Some(Copies { fingerprint, bases, documents: documents.collect::<Result<_>>()? });
+                found = Some(Copies {
+                    fingerprint,
+                    instance_id,
+                    bases,
+                    documents: documents.collect::<Result<_>>()?,
+                });
                 Ok(())
             })?;
             Ok(found)
@@ -112,7 +119,7 @@ impl CopyFile {
     pub fn write(&self, changed: &[(String, Copies)]) -> Result<()> {
         self.database.lock().write(|transaction| {
             let (mut nodes, mut texts) = (transaction.open_table(NODES)?, transaction.open_table(TEXTS)?);
-            for (xname, Copies { fingerprint, bases, documents }) in changed {
+            for (xname, Copies { fingerprint, instance_id, bases, documents }) in changed {
                 let mut sums = BTreeMap::new();
                 for (name, text) in documents {
                     let sum = *sums.entry(name.clone()).or_insert(digest_of(text));
@@ -120,7 +127,12 @@ impl CopyFile {
                         texts.insert(sum.0, text.as_bytes())?;
                     }
                 }
-                let record = Copies { fingerprint: *fingerprint, bases: bases.clone(), documents: sums };
+                let record = Copies {
+                    fingerprint: *fingerprint,
+                    instance_id: instance_id.clone(),
+                    bases: bases.clone(),
+                    documents: sums,
+                };
                 nodes.insert(&**xname, &*serde_json::to_vec(&record)?)?;
             }
             Ok(())

@@ -20,6 +20,8 @@ pub enum Part {
     Held,
     /// tokensmith's refresh token.
     Session,
+    /// The nodes that are written to SMD in part.
+    Unfinished,
 }
 
 /// A part's new content. None removes it.
@@ -34,6 +36,7 @@ impl Part {
             Self::Unsettled => "unsettled",
             Self::Held => "held",
             Self::Session => "session",
+            Self::Unfinished => "unfinished",
         }
     }
 
@@ -82,6 +85,8 @@ pub struct Memory {
     pub settings: u64,
     pub boot_service: Option<BootService>,
     pub route: Option<Route>,
+    /// It stays known when the last record that showed it is gone.
+    pub bss_is_on_postgres: bool,
     /// Whether a node that is sent to us for its documents cannot do without them.
     pub expects_documents: bool,
     /// The newest version of each URL last.

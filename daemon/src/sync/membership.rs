@@ -65,7 +65,8 @@ impl Follower<'_> {
 
     fn end(&mut self) -> Result<(), Error> {
         self.write(
-            &[Part::Following, Part::Baseline, Part::Unsettled, Part::Held, Part::Session].map(Part::clear),
+            &[Part::Following, Part::Baseline, Part::Unsettled, Part::Held, Part::Session, Part::Unfinished]
+                .map(Part::clear),
         )?;
         self.start_afresh();
         Ok(())

@@ -87,10 +87,7 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
         return found.map(|(_, name)| Content::Loader(name)).ok_or(Refusal::NotFound);
     }
     if let Some(name) = path.strip_prefix(COPIES_FOLDER) {
-        return Ok(Content::Copy {
-            xname: port()?.node().label("xname").ok_or(Refusal::NotFound)?.into(),
-            name,
-        });
+        return Ok(Content::Copy { xname: port()?.node().xname().ok_or(Refusal::NotFound)?.into(), name });
     }
     if let Some(name) = path.strip_prefix(DOCUMENTS_FOLDER) {
         let own = own_profiles(tables, port()?).next().ok_or(Refusal::NotFound)?;

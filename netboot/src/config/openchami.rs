@@ -187,6 +187,9 @@ impl OpenchamiConfig {
             () if !matches!(tokensmith, None | Some([true, false, false] | [false, true, true])) => {
                 "tokensmith needs either bootstrap_token_file, or client_cert and client_key"
             }
+            () if self.smd_url.as_ref().is_some_and(|url| url.contains("/hsm/v2")) => {
+                "smd_url is what comes before /hsm/v2"
+            }
             () if !(1..=86_400).contains(&self.poll_seconds) => "poll_seconds must be from 1 to 86400",
             () => return Ok(()),
         }

@@ -1,6 +1,6 @@
 //! Adding to SMD the nodes that only this controller has.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 use rackboot_admin::secret::digest_of;
@@ -12,8 +12,10 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::lists::{Lists, number_in};
+use super::not_stored;
 use super::write_back::write;
 use crate::serve::Shared;
+use crate::store::Part;
 use crate::sync::web::Trouble;
 use crate::xname::{GROUP_LABEL, Xname};
 
@@ -37,7 +39,20 @@ fn conflict(lists: &Lists, Candidate { xname, nid, ports, .. }: &Candidate<'_>) 
             }
         })
     };
-    holder.map(|one| format!("SMD has NID {nid} for {}", one.id)).or_else(|| ports.iter().find_map(of_port))
+    let other_nid = lists.components.iter().filter(|one| Xname::parse(&one.id).as_ref() == Some(xname));
+    let other_nid = other_nid.filter_map(|one| number_in(&one.nid)).find(|theirs| theirs != nid);
+    let other_port = lists.interfaces.iter().find(|theirs| {
+        Xname::parse(&theirs.component).as_ref() == Some(xname)
+            && ports.iter().all(|(_, mac, _)| theirs.mac.parse() != Ok(*mac))
+    });
+    holder
+        .map(|one| format!("SMD has NID {nid} for {}", one.id))
+        .or_else(|| other_nid.map(|theirs| format!("SMD has {} already, with NID {theirs}", &**xname)))
+        .or_else(|| {
+            other_port
+                .map(|theirs| format!("SMD has {} already, with the interface {}", &**xname, theirs.mac))
+        })
+        .or_else(|| ports.iter().find_map(of_port))
 }
 
 /// A local node that has a place in SMD.
@@ -112,9 +127,9 @@ fn steps(bmc: &Xname, nodes: &[Candidate<'_>], lists: &Lists) -> Vec<(String, Va
     steps
 }
 
-/// What has been written for a node, so that one whose writing broke off is finished, and no other is written twice.
+/// What was last written for each node, so that none is written twice.
 #[derive(Default)]
-pub(super) struct Additions(HashMap<NodeId, Option<u64>>);
+pub(super) struct Additions(HashMap<NodeId, u64>);
 
 fn fingerprint(node: NodeRef<'_>) -> u64 {
     crate::store::short_hash(format!("{:?}", node.to_node()))
@@ -125,11 +140,15 @@ impl Additions {
         let (intent, Some(view)) = (shared.tables.load().intent.clone(), shared.sync.view()) else {
             return Ok(());
         };
-        let is_due = |node: &NodeRef<'_>| match self.0.get(&node.id()) {
-            Some(None) => true,
-            written => {
-                view.other_ids.get(&node.id()) == Some(&None) && written != Some(&Some(fingerprint(*node)))
-            }
+        // SMD lists a node as soon as it has a part of it, and the node is then no longer local.
+        let stored: BTreeSet<NodeId> =
+            shared.editing().read_part(Part::Unfinished).map_err(not_stored)?.unwrap_or_default();
+        let store = |ids: &BTreeSet<NodeId>| {
+            shared.editing().store_parts(&[Part::Unfinished.set(ids)]).map_err(not_stored)
+        };
+        let is_due = |node: &NodeRef<'_>| {
+            let is_local = view.other_ids.get(&node.id()) == Some(&None);
+            stored.contains(&node.id()) || (is_local && self.0.get(&node.id()) != Some(&fingerprint(*node)))
         };
         let (mut by_bmc, mut failure) = (BTreeMap::<Xname, Vec<Candidate<'_>>>::new(), None);
         for one in intent.inventory.nodes().filter(is_due).filter_map(Candidate::of) {
@@ -138,8 +157,12 @@ impl Additions {
                 None => by_bmc.entry(one.xname.bmc()).or_default().push(one),
             }
         }
+        let begun: BTreeSet<NodeId> = by_bmc.values().flatten().map(|one| one.node.id()).collect();
+        let mut unfinished = begun.clone();
+        if begun != stored {
+            store(&begun)?;
+        }
         'bmcs: for (bmc, nodes) in by_bmc {
-            self.0.extend(nodes.iter().map(|one| (one.node.id(), None)));
             for (path, body) in steps(&bmc, &nodes, lists) {
                 if let Err(cause) = write(api, Method::POST, &path, body).await? {
                     let names = fold(nodes.iter().map(|one| one.node.name()));
@@ -147,7 +170,13 @@ impl Additions {
                     continue 'bmcs;
                 }
             }
-            self.0.extend(nodes.iter().map(|one| (one.node.id(), Some(fingerprint(one.node)))));
+            for Candidate { node, .. } in nodes {
+                unfinished.remove(&node.id());
+                self.0.insert(node.id(), fingerprint(node));
+            }
+        }
+        if unfinished != begun {
+            store(&unfinished)?;
         }
         shared.sync.contact.lock().write_failures[1] = failure;
         Ok(())

@@ -87,7 +87,13 @@ impl Session {
             (_, _, Some(tokensmith)) => self.by_tokensmith(shared, api, tokensmith).await?,
             _ => {
                 let token = config.token_file.as_deref().map(read_file).transpose()?;
-                let is_one_word = token.iter().all(|token| token.bytes().all(|byte| byte.is_ascii_graphic()));
+                let is_one_word = token.iter().all(|token| {
+                    // RFC 6750 §2.1.
+                    token
+                        .trim_end_matches('=')
+                        .bytes()
+                        .all(|byte| byte.is_ascii_alphanumeric() || b"-._~+/".contains(&byte))
+                });
                 return if is_one_word {
                     Ok(token)
                 } else {

@@ -31,8 +31,6 @@ pub(super) struct Chooser<'a> {
     /// The positions of the records that have each selector.
     records: HashMap<Selector, Vec<usize>>,
     known_nodes: HashMap<Xname, &'a BootNode>,
-    /// On etcd, BSS turns MACs and NIDs into hosts.
-    is_on_postgres: bool,
 }
 
 impl<'a> Chooser<'a> {
@@ -59,10 +57,6 @@ impl<'a> Chooser<'a> {
                 .iter()
                 .filter_map(|node| Some((Xname::parse(&node.xname)?, node)))
                 .collect(),
-            is_on_postgres: list
-                .records
-                .iter()
-                .any(|record| !record.macs.is_empty() || !record.nids.is_empty()),
         }
     }
 
@@ -82,7 +76,7 @@ impl<'a> Chooser<'a> {
     /// coresmd has nodes ask by MAC, and on PostgreSQL nothing else is then looked at.
     fn as_bss(&self, entry: &Entry<'_>, macs: Vec<Selector>) -> Option<usize> {
         let fallbacks = entry.component.role.iter().cloned().chain(["Default".into()]).map(Selector::Host);
-        let in_order = match self.is_on_postgres {
+        let in_order = match self.list.is_on_postgres {
             _ if entry.component.state == "Empty" => Vec::new(),
             true => macs,
             false => [host(entry.xname)].into_iter().chain(macs).chain(fallbacks).collect(),

@@ -30,18 +30,17 @@ fn field<'a>(yaml: &'a str, key: &str) -> Option<&'a str> {
     Some(value.trim().trim_matches(['"', '\''])).filter(|value| !value.is_empty())
 }
 
-/// The server's address and the name of each group file that `vendor-data` includes.
-fn includes(vendor_data: &str) -> impl Iterator<Item = (&str, &str)> {
-    let lines = vendor_data
+/// The server's address and the name of each group file that a document includes.
+fn includes(document: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = document
         .lines()
         .map(str::trim)
-        .filter(|line| vendor_data.starts_with("#include") && line.starts_with("http"));
+        .filter(|line| document.starts_with("#include") && line.starts_with("http"));
     let is_plain =
         |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
     lines
         .filter_map(|line| line.rsplit_once('/'))
         .filter(move |(_, name)| name.ends_with(".yaml") && is_plain(name))
-        .take(MAX_INCLUDES)
 }
 
 async fn ask(api: &Api<'_>, route: &Route, reader: &Reader, name: &str) -> Result<Answer, Trouble> {
@@ -90,13 +89,14 @@ pub(super) async fn find_route(
         .cloud_init_url
         .clone()
         .map_or_else(|| services.map(|name| join(&api.config.url, name)).to_vec(), |url| vec![url]);
-    let mut trouble = None;
+    let (mut trouble, mut is_failing) = (None, false);
     for route in
         urls.iter().flat_map(|url| [true, false].map(|impersonates| Route { url: url.clone(), impersonates }))
     {
         for reader in readers.iter().filter(|reader| reader.address.is_some()).take(NODES_PER_TRIAL) {
             let answer = ask(api, &route, reader, "meta-data").await?;
             let is_absent = answer.status == StatusCode::NOT_FOUND;
+            is_failing |= answer.status.is_server_error();
             match answer
                 .text()
                 .and_then(|text| check_owner(&text, &route, reader).map(|()| text.contains("instance-id")))
@@ -113,7 +113,11 @@ pub(super) async fn find_route(
     let cause = trouble
         .map(|trouble| trouble.message)
         .or_else(|| seed.map(|_| format!("{} knows none of the nodes", urls.join(" or "))));
-    let advice = "a gateway must pass X-Forwarded-For on; set cloud_init_url, or cloud_init = false";
+    memory.expects_documents |= is_failing;
+    let advice = match is_failing {
+        true => "if the site has no such server, set cloud_init = false",
+        false => "a gateway must pass X-Forwarded-For on; set cloud_init_url, or cloud_init = false",
+    };
     cause.map_or(Ok(None), |cause| {
         Err(failing(format!("cannot copy cloud-init documents: {cause}; {advice}")))
     })
@@ -140,9 +144,16 @@ async fn fetch(api: &Api<'_>, route: &Route, reader: &Reader) -> Result<Copies, 
         if name == "meta-data" {
             check_owner(&text, route, reader)?;
             bases.extend(field(&text, "cloud_init_base_url").map(String::from));
-        } else if name == "vendor-data" {
-            includes(&text)
-                .for_each(|(base, name)| (_, _) = (bases.push(base.into()), wanted.push(name.into())));
+        }
+        for (base, included) in includes(&text) {
+            let is_ours = name == "vendor-data" || bases.iter().any(|own| own.trim_end_matches('/') == base);
+            let is_new = included != name
+                && !documents.contains_key(included)
+                && !wanted.iter().any(|other| other == included);
+            if is_ours && is_new && documents.len() + wanted.len() < MAX_INCLUDES {
+                bases.push(base.into());
+                wanted.push(included.into());
+            }
         }
         documents.insert(name, text);
     }
@@ -155,7 +166,9 @@ async fn fetch(api: &Api<'_>, route: &Route, reader: &Reader) -> Result<Copies, 
         .collect();
     bases.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
     bases.dedup();
-    Ok(Copies { fingerprint: reader.fingerprint, bases, documents })
+    let instance_id =
+        documents.get("meta-data").and_then(|text| field(text, "instance-id")).map(String::from);
+    Ok(Copies { fingerprint: reader.fingerprint, instance_id, bases, documents })
 }
 
 /// The legacy server makes up a new instance id when it restarts, and cloud-init would take the node for a new one.
@@ -171,9 +184,19 @@ fn keep_instance_id(new: &mut Copies, old: &Copies) {
     }
 }
 
-fn has_group_content(copies: &Copies) -> bool {
-    let files = copies.documents.iter().filter(|(name, _)| name.ends_with(".yaml"));
-    files.flat_map(|(_, text)| text.lines()).any(|line| !line.trim().is_empty() && !line.starts_with('#'))
+/// With its store in memory, the legacy server forgets keys, host names and groups when it restarts, and its ids too.
+fn shows_amnesia(new: &Copies, old: &Copies) -> bool {
+    let has_content =
+        |text: &String| text.lines().any(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    let is_emptied = |(name, text): (&String, &String)| {
+        name.ends_with(".yaml") && !has_content(text) && old.documents.get(name).is_some_and(has_content)
+    };
+    let [now, before] = [new, old].map(|copies| copies.documents.get("meta-data").map_or("", |text| text));
+    let has_keys = |text: &str| text.contains("ssh-") || text.contains("ecdsa-");
+    let is_renamed =
+        new.fingerprint == old.fingerprint && field(now, "local-hostname") != field(before, "local-hostname");
+    new.instance_id != old.instance_id
+        && (new.documents.iter().any(is_emptied) || (has_keys(before) && !has_keys(now)) || is_renamed)
 }
 
 /// Whose turn it is.
@@ -206,7 +229,7 @@ impl Rota {
     ) -> Result<(), Trouble> {
         let not_stored =
             |error: anyhow::Error| failing(format!("cannot store cloud-init documents: {error:#}"));
-        let (mut failure, mut has_replaced, mut has_amnesia) = (None, false, None);
+        let (mut failure, mut has_replaced) = (None, false);
         for batch in self.due(shared, readers, all).chunks(NODES_PER_WRITE) {
             let fetches: Vec<_> = batch
                 .iter()
@@ -228,18 +251,13 @@ impl Rota {
                     }
                 };
                 if let Some(old) = &old {
-                    keep_instance_id(&mut new, old);
-                    if has_group_content(old) && !has_group_content(&new) {
-                        if has_amnesia.is_none() {
-                            has_amnesia = Some(has_no_groups(api, route).await);
-                        }
-                        if has_amnesia == Some(true) {
-                            failure = Some(failing(
-                                "the cloud-init server has lost its groups; the last documents stay".into(),
-                            ));
-                            continue;
-                        }
+                    if shows_amnesia(&new, old) {
+                        let message =
+                            "the cloud-init server has lost its groups or defaults; the last documents stay";
+                        failure = Some(failing(message.into()));
+                        continue;
                     }
+                    keep_instance_id(&mut new, old);
                 }
                 if old.as_ref() != Some(&new) {
                     has_replaced |= old.is_some();
@@ -260,17 +278,5 @@ impl Rota {
             .sweep(served.chain(readers.iter().map(|reader| &*reader.xname)), has_replaced)
             .map_err(not_stored)?;
         failure.map_or(Ok(()), Err)
-    }
-}
-
-/// With its store in memory, the legacy server forgets all groups when it restarts. The other has no such route.
-async fn has_no_groups(api: &Api<'_>, route: &Route) -> bool {
-    match api.get(&join(&route.url, "admin/groups")).await {
-        Ok(answer) if answer.status.is_client_error() => false,
-        answer => answer
-            .and_then(|answer| answer.json::<Option<BTreeMap<String, serde::de::IgnoredAny>>>())
-            .ok()
-            .flatten()
-            .is_none_or(|groups| groups.is_empty()),
     }
 }

@@ -116,7 +116,7 @@ impl Draft {
     pub fn of(lists: &Lists, config: &OpenchamiConfig, tables: &Tables) -> Result<Self, String> {
         let (inventory, chooser) =
             (Inventory::new(lists, config, &tables.site.addressing)?, Chooser::new(&lists.boot));
-        let (mut entries, mut dirt) = inventory.entries();
+        let (mut entries, mut dirt) = inventory.entries(&tables.intent.inventory);
         let macs = entries
             .iter()
             .flat_map(|entry| &entry.node.interfaces)

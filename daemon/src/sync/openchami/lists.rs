@@ -94,6 +94,7 @@ pub(super) fn number_in(value: &Value) -> Option<u64> {
 #[derive(Default)]
 pub(super) struct BootList {
     pub is_bss: bool,
+    pub is_on_postgres: bool,
     /// Where a kernel's bare path leads.
     pub url: String,
     pub records: Vec<BootRecord>,
@@ -144,7 +145,7 @@ async fn from_bss(api: &Api<'_>) -> Result<BootList, Trouble> {
         }
         answer => answer.json()?,
     };
-    Ok(BootList { is_bss: true, url, records: records.unwrap_or_default(), nodes: Vec::new() })
+    Ok(BootList { is_bss: true, url, records: records.unwrap_or_default(), ..BootList::default() })
 }
 
 async fn from_boot_service(api: &Api<'_>) -> Result<BootList, Trouble> {
@@ -153,14 +154,16 @@ async fn from_boot_service(api: &Api<'_>) -> Result<BootList, Trouble> {
     let nodes: Vec<Resource<BootNode>> = optional_list(api, &join(&url, "nodes"), false).await?;
     Ok(BootList {
         is_bss: false,
+        is_on_postgres: false,
         url,
         records: records.into_iter().map(|one| BootRecord { name: one.metadata.name, ..one.spec }).collect(),
         nodes: nodes.into_iter().map(|one| one.spec).collect(),
     })
 }
 
-/// The choice is kept, so that one service's bad moment cannot hand the nodes to the other.
+/// Once both have answered the choice is kept, so that one service's bad moment cannot hand the nodes to the other.
 async fn boot_list(api: &Api<'_>, memory: &mut Memory) -> Result<BootList, Trouble> {
+    let mut is_in_doubt = false;
     let found = match memory.boot_service.unwrap_or(api.config.boot_service) {
         BootService::None => return Ok(BootList::default()),
         BootService::Bss => return from_bss(api).await,
@@ -168,7 +171,7 @@ async fn boot_list(api: &Api<'_>, memory: &mut Memory) -> Result<BootList, Troub
         BootService::Auto => match from_boot_service(api).await {
             Ok(found) if !found.records.is_empty() => found,
             Ok(empty) => from_bss(api).await.unwrap_or(empty),
-            Err(first) => from_bss(api).await.map_err(|second| {
+            Err(first) => from_bss(api).await.inspect(|_| is_in_doubt = true).map_err(|second| {
                 let reason = [first.reason, second.reason]
                     .into_iter()
                     .find(|&reason| reason == super::Reason::Unauthorized);
@@ -181,7 +184,7 @@ async fn boot_list(api: &Api<'_>, memory: &mut Memory) -> Result<BootList, Troub
         },
     };
     let service = if found.is_bss { BootService::Bss } else { BootService::Configurations };
-    memory.boot_service = Some(service).filter(|_| !found.records.is_empty());
+    memory.boot_service = Some(service).filter(|_| !found.records.is_empty() && !is_in_doubt);
     Ok(found)
 }
 
@@ -193,12 +196,17 @@ impl Lists {
             all: Option<Vec<Component>>,
         }
         let components = api.get(&api.smd("State/Components")).await?.json::<Option<Components>>()?;
-        Ok(Self {
+        let mut lists = Self {
             components: components.and_then(|components| components.all).unwrap_or_default(),
             interfaces: list(api, &api.smd("Inventory/EthernetInterfaces")).await?,
             groups: optional_list(api, &api.smd("groups"), api.config.group.is_some()).await?,
             partitions: optional_list(api, &api.smd("partitions"), api.config.partition.is_some()).await?,
             boot: boot_list(api, memory).await?,
-        })
+        };
+        // On etcd, BSS turns MACs and NIDs into hosts.
+        let shows_postgres = |record: &BootRecord| !record.macs.is_empty() || !record.nids.is_empty();
+        memory.bss_is_on_postgres |= lists.boot.is_bss && lists.boot.records.iter().any(shows_postgres);
+        lists.boot.is_on_postgres = memory.bss_is_on_postgres;
+        Ok(lists)
     }
 }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use hashbrown::{HashMap, HashSet};
 use rackboot_contract::addressing::{Addressing, Misplaced};
+use rackboot_contract::inventory::Inventory as Served;
 use rackboot_contract::model::{Bmc, Interface, Mac, Node};
 use rackboot_contract::sync::{Kind, SetAside};
 use rackboot_netboot::config::OpenchamiConfig;
@@ -162,15 +163,36 @@ impl<'a> Inventory<'a> {
         self.nics.get(xname).map_or(&[], Vec::as_slice)
     }
 
+    /// Who is served each address that SMD still lists for it.
+    fn incumbents(&self, served: &Served) -> HashMap<IpAddr, &Xname> {
+        let listed = self.nics.iter().flat_map(|(xname, nics)| nics.iter().map(move |nic| (xname, nic)));
+        let addresses =
+            listed.flat_map(|(xname, nic)| nic.addresses.iter().map(move |(ip, _)| (*ip, xname, nic.mac)));
+        let kept = addresses.filter(|(address, xname, mac)| {
+            let port = match *address {
+                IpAddr::V4(ip) => served.by_ip(ip),
+                IpAddr::V6(ip) => served.by_ipv6(ip),
+            };
+            port.is_some_and(|port| {
+                port.mac().map_or(port.node().label("xname") == Some(xname), |own| own == *mac)
+            })
+        });
+        kept.map(|(address, xname, _)| (address, xname)).collect()
+    }
+
     /// In order of xname, and then what was left out.
-    pub fn entries(&self) -> (Vec<Entry<'_>>, Vec<SetAside>) {
+    pub fn entries(&self, served: &Served) -> (Vec<Entry<'_>>, Vec<SetAside>) {
         let scoped = || self.components.iter().filter(|(xname, _)| self.in_scope.contains(*xname));
         // A node's first address is left to the merge, which knows who had it before. Any other gives way here.
         let firsts = scoped()
             .filter(|(xname, _)| xname.is_node())
             .filter_map(|(xname, _)| Some((self.nics_of(xname).first()?.addresses.first()?.0, xname)));
-        let mut claims =
-            Claims { holders: firsts.collect(), addressing: self.addressing, dirt: self.dirt.clone() };
+        let incumbents = self.incumbents(served);
+        let firsts = firsts.filter(|(address, xname)| incumbents.get(address).is_none_or(|own| own == xname));
+        let holders = firsts.collect();
+        let mut claims = Claims { holders, incumbents, addressing: self.addressing, dirt: self.dirt.clone() };
+        let listed: HashSet<IpAddr> =
+            self.nics.values().flatten().flat_map(|nic| &nic.addresses).map(|(ip, _)| *ip).collect();
         let (mut entries, mut attached) = (Vec::new(), HashSet::new());
         let (nodes, others): (Vec<_>, Vec<_>) = scoped().partition(|(xname, _)| xname.is_node());
         for (xname, component) in nodes {
@@ -188,6 +210,14 @@ impl<'a> Inventory<'a> {
             if entry.node.interfaces.iter().all(|interface| interface.ip.is_none()) {
                 let lack = entry.node.interfaces.is_empty().then(|| "SMD has no interface for it".to_owned());
                 entry.fault = self.faults.get(xname).cloned().or(lack);
+            }
+            // A slip in a record must not cost the node an address, unless SMD has given that to another.
+            let before =
+                served.by_name(xname.as_bytes()).into_iter().flat_map(|port| port.node().boot_ports());
+            if before.filter_map(|port| port.ip()).any(|ip| !listed.contains(&IpAddr::V4(ip))) {
+                let has_none = entry.node.interfaces.iter().all(|interface| interface.ip.is_none());
+                let lack = has_none.then(|| "SMD has no address for it".to_owned());
+                entry.fault = entry.fault.or(self.faults.get(xname).cloned()).or(lack);
             }
             entries.push(entry);
         }
@@ -240,6 +270,7 @@ fn rank(address: IpAddr, addressing: &Addressing) -> u8 {
 /// Who has each address so far.
 struct Claims<'a> {
     holders: HashMap<IpAddr, &'a Xname>,
+    incumbents: HashMap<IpAddr, &'a Xname>,
     addressing: &'a Addressing,
     dirt: Vec<SetAside>,
 }
@@ -248,7 +279,8 @@ impl<'a> Claims<'a> {
     fn take(&mut self, owner: &'a Xname, address: IpAddr) -> bool {
         let misplaced =
             if let IpAddr::V4(address) = address { self.addressing.place(address).err() } else { None };
-        let cause = match (self.holders.get(&address), misplaced) {
+        let incumbent = self.incumbents.get(&address).filter(|&&incumbent| incumbent != owner);
+        let cause = match (incumbent.or(self.holders.get(&address)), misplaced) {
             (Some(holder), _) => format!("it is also used by {}", &***holder),
             (_, Some(cause)) if cause != Misplaced::NoSubnet => format!("it {cause}"),
             _ => return self.holders.insert(address, owner).is_none(),

@@ -134,7 +134,7 @@ fn is_sites_server(seed: &str, config: &OpenchamiConfig) -> bool {
         .into_iter()
         .flatten()
         .filter_map(|url| Url::parse(url).ok());
-    ["cloud-init", "metadata-service"].iter().any(|word| seed.path().contains(word))
+    ["cloud-init", "metadata-service"].contains(&seed.path().trim_matches('/'))
         || seed.port() == Some(CLOUD_INIT_PORT)
         || configured.into_iter().any(|own| own.origin() == seed.origin())
 }
