@@ -21,11 +21,12 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use rackboot_contract::addressing::Addressing;
-use rackboot_contract::api::{Artifact, NodeView, Rendering, TimelineEntry};
+use rackboot_contract::api::{Artifact, Hardware, NodeView, Rendering, TimelineEntry};
 use rackboot_contract::edit::Plan;
+use rackboot_contract::hardware::Summary;
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::{Digest, Mac};
+use rackboot_contract::model::{Digest, Mac, NodeId};
 
 pub use error::Error;
 
@@ -88,6 +89,17 @@ pub trait Backend: Send + Sync + 'static {
         node: NodeRef<'_>,
         wanted: &views::Wanted,
     ) -> Result<Rendering, Error>;
+
+    /// None if nothing is known of it.
+    fn hardware(&self, snapshot: &Snapshot, node: NodeId) -> Result<Option<Hardware>, Error>;
+
+    /// Visits each position in `nodes`.
+    fn summaries(
+        &self,
+        snapshot: &Snapshot,
+        nodes: &[NodeRef<'_>],
+        visit: &mut dyn FnMut(usize, Option<Summary>),
+    ) -> Result<(), Error>;
 
     /// Oldest first.
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error>;

@@ -6,8 +6,9 @@ use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Response};
-use rackboot_contract::api::{Artifact, NodeView, ProfileView, Rendering, Timeline};
+use rackboot_contract::api::{Artifact, Comparison, Hardware, NodeView, ProfileView, Rendering, Timeline};
 use rackboot_contract::edit::{Edit, Objects, Report};
+use rackboot_contract::hardware::Comparer;
 use rackboot_contract::inventory::{Inventory, NodeRef, PortRef};
 use rackboot_contract::model::{Digest, Invalid, ProfileHistory};
 use rackboot_contract::selector::Selector;
@@ -17,7 +18,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::http::{BodyReader, answer, json};
-use crate::{Actor, Backend, Error, Machine, edit, views};
+use crate::{Actor, Backend, Error, Machine, Snapshot, edit, views};
 
 /// Room for the largest inventory, with many labels.
 pub const MAX_EDIT_LEN: usize = 128 << 20;
@@ -31,6 +32,8 @@ pub fn router() -> OpenApiRouter<Arc<dyn Backend>> {
         .routes(routes!(export))
         .routes(routes!(timeline))
         .routes(routes!(render))
+        .routes(routes!(show_hardware))
+        .routes(routes!(compare_hardware))
         .routes(routes!(submit_edit))
         .routes(routes!(upload))
         .routes(routes!(artifact))
@@ -122,6 +125,49 @@ fn machine_called<'a>(text: &str, inventory: &'a Inventory, domain: &str) -> Opt
     inventory.by_name(name.as_bytes()).map(node).or_else(by_address).or_else(by_mac)
 }
 
+fn node_called<'a>(text: &str, snapshot: &'a Snapshot) -> Result<NodeRef<'a>, Error> {
+    match machine_called(text, &snapshot.intent.inventory, &snapshot.addressing.domain) {
+        Some(Machine::Node(node)) => Ok(node),
+        _ => Err(Error::NotFound(format!("there is no node {text:?}"))),
+    }
+}
+
+/// Show all that is known of a node's hardware.
+#[utoipa::path(
+    get,
+    path = "/v1/hardware",
+    params(Whose),
+    responses((status = 200, description = "It has no `sources` if nothing is known", body = Hardware)),
+)]
+async fn show_hardware(State(backend): Server, Query(Whose { of }): Query<Whose>) -> Response {
+    answer(move || {
+        let snapshot = backend.snapshot()?;
+        json(&backend.hardware(&snapshot, node_called(&of, &snapshot)?.id())?.unwrap_or_default())
+    })
+    .await
+}
+
+/// Group nodes by their hardware.
+#[utoipa::path(
+    post,
+    path = "/v1/hardware/compare",
+    request_body(content = Selector, content_type = "text/plain"),
+    responses((status = 200, description = "With the odd ones out", body = Comparison)),
+)]
+async fn compare_hardware(State(backend): Server, selector: String) -> Response {
+    answer(move || {
+        let (snapshot, mut comparer) = (backend.snapshot()?, Comparer::default());
+        let mut nodes =
+            parse_selector(&selector)?.choose(&snapshot.intent.inventory).map_err(Error::NotFound)?;
+        nodes.retain(|node| !node.is_device());
+        backend.summaries(&snapshot, &nodes, &mut |position, summary| {
+            comparer.add(nodes[position].name(), summary)
+        })?;
+        json(&comparer.finish())
+    })
+    .await
+}
+
 /// Show a machine, and what it has asked for.
 #[utoipa::path(
     get,
@@ -155,11 +201,7 @@ async fn timeline(State(backend): Server, Query(Whose { of }): Query<Whose>) -> 
 async fn render(State(backend): Server, Query(wanted): Query<views::Wanted>) -> Response {
     answer(move || {
         let snapshot = backend.snapshot()?;
-        let Some(Machine::Node(node)) =
-            machine_called(&wanted.of, &snapshot.intent.inventory, &snapshot.addressing.domain)
-        else {
-            return Err(Error::NotFound(format!("there is no node {:?}", wanted.of)));
-        };
+        let node = node_called(&wanted.of, &snapshot)?;
         match backend.render(&snapshot, node, &wanted)? {
             Rendering { profile: None, content: None, .. } if wanted.document.is_some() => {
                 let (name, document) = (node.name(), wanted.document.unwrap_or_default());

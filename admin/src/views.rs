@@ -109,7 +109,7 @@ pub fn interleave<T>(timelines: impl Iterator<Item = Vec<T>>, time_of: impl Fn(&
     merged.into_iter().map(|(_, entry)| entry).collect()
 }
 
-pub(crate) fn sorted_by_name<'a>(nodes: impl Iterator<Item = NodeRef<'a>>) -> Vec<NodeRef<'a>> {
+pub fn sorted_by_name<'a>(nodes: impl Iterator<Item = NodeRef<'a>>) -> Vec<NodeRef<'a>> {
     let mut nodes: Vec<NodeRef<'a>> = nodes.collect();
     nodes.sort_by(|a, b| natural_order(a.name(), b.name()));
     nodes

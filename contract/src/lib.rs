@@ -7,6 +7,7 @@
 pub mod addressing;
 pub mod api;
 pub mod edit;
+pub mod hardware;
 pub mod intent;
 pub mod inventory;
 pub mod layers;

@@ -42,8 +42,13 @@ impl Source {
             )
         };
         let mut config = Config::parse(text.as_deref().unwrap_or_default()).with_context(in_file)?;
-        for path in [&mut config.state_dir, &mut config.files_dir, &mut config.loader_dir, &mut config.socket]
-        {
+        for path in [
+            &mut config.state_dir,
+            &mut config.files_dir,
+            &mut config.loader_dir,
+            &mut config.probe_dir,
+            &mut config.socket,
+        ] {
             *path = self.resolve(path);
         }
         config

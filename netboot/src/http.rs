@@ -1,4 +1,4 @@
-//! HTTP/1.1 toward nodes: GET and HEAD, one range, keep-alive, and POST for calling home.
+//! HTTP/1.1 toward nodes: GET and HEAD, one range, keep-alive, and POST for calling home and for facts.
 
 use std::io::Write;
 use std::ops::Range;
@@ -8,13 +8,15 @@ use crate::event::Refusal;
 
 /// The longest request line and headers that are read.
 pub const MAX_HEAD_LEN: usize = 8192;
-/// Room for the host keys that cloud-init posts.
-const MAX_BODY_LEN: usize = 64 << 10;
+/// Room for the host keys that cloud-init posts, and for the compressed facts of the largest machines.
+pub const MAX_BODY_LEN: usize = 64 << 10;
 
 pub struct Request {
     pub path: Path,
     pub is_head: bool,
     pub keep_alive: bool,
+    /// Kept only for facts.
+    pub body: Vec<u8>,
     /// The first and last byte, as written. A range with only a last number counts from the end.
     range: Option<(Option<u64>, Option<u64>)>,
     if_range: Option<Vec<u8>>,
@@ -46,7 +48,7 @@ impl Request {
         let path = Path::normalise(&path);
         let most_body = match head.method {
             Some("GET" | "HEAD") => 0,
-            Some("POST") if path.is_phone_home() => MAX_BODY_LEN,
+            Some("POST") if path.is_phone_home() || path.is_facts() => MAX_BODY_LEN,
             _ => return Err(Refusal::ReadOnly),
         };
         let header = |name: &str| {
@@ -59,7 +61,7 @@ impl Request {
         let body =
             header("Content-Length").map_or(Some(0), |length| str::from_utf8(length).ok()?.parse().ok());
         let body = body.filter(|&body: &usize| body <= most_body && header("Transfer-Encoding").is_none());
-        let length = length + body.ok_or(Refusal::BadRequest)?;
+        let (head_len, length) = (length, length + body.ok_or(Refusal::BadRequest)?);
         if bytes.len() < length {
             return Ok(None);
         }
@@ -69,6 +71,7 @@ impl Request {
             })
         };
         let request = Self {
+            body: if path.is_facts() { bytes[head_len..length].into() } else { Vec::new() },
             path,
             is_head: head.method == Some("HEAD"),
             keep_alive: if head.version == Some(1) { !says(b"close") } else { says(b"keep-alive") },
@@ -160,7 +163,7 @@ const TEXT: &str = "text/plain; charset=utf-8";
 
 fn status_of(refusal: Refusal) -> &'static str {
     match refusal {
-        Refusal::BadRequest | Refusal::TextMode => "400 Bad Request",
+        Refusal::BadRequest | Refusal::TextMode | Refusal::BadFacts => "400 Bad Request",
         Refusal::OutsideServedFolders
         | Refusal::UnservedAddress
         | Refusal::NotANode
@@ -169,9 +172,11 @@ fn status_of(refusal: Refusal) -> &'static str {
         Refusal::NotFound => "404 Not Found",
         Refusal::ReadOnly => "405 Method Not Allowed",
         Refusal::BadRange => "416 Range Not Satisfiable",
-        Refusal::Unreadable | Refusal::Damaged | Refusal::TemplateFails | Refusal::NotStored => {
-            "500 Internal Server Error"
-        }
+        Refusal::Unreadable
+        | Refusal::Damaged
+        | Refusal::TemplateFails
+        | Refusal::NotStored
+        | Refusal::FactsNotStored => "500 Internal Server Error",
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Host {
     /// For each subnet behind a relay, the source address of our route to it.
     pub routes: BTreeMap<Ipv4Net, Ipv4Addr>,
     pub loaders: Loaders,
+    /// Whether `probe_dir` has its files.
+    pub has_probe: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -42,6 +44,8 @@ pub struct Network {
     /// None behind a relay.
     pub link: Option<Link>,
     pub mtu: Option<u16>,
+    /// Unknown machines boot the probe, and it is there.
+    pub probes: bool,
     pub(crate) lease_time: u32,
     pub(crate) conflict_check: bool,
     pub(crate) options: Vec<NetworkOption>,
@@ -90,6 +94,7 @@ impl Site {
                     server,
                     link: link.cloned(),
                     mtu: written.mtu,
+                    probes: written.probe && host.has_probe,
                     lease_time: written.lease_time.0,
                     conflict_check: written.conflict_check,
                     options: options::for_network(written, subnet.net, server, &config.dns_domain)?,
@@ -124,6 +129,26 @@ impl Site {
         is_there
             .then_some(())
             .ok_or_else(|| format!("there is no iPXE loader in {}", self.config.loader_dir.display()))
+    }
+
+    pub fn check_probe(&self) -> Result<(), String> {
+        match !self.host.has_probe && self.config.networks.iter().any(|network| network.probe) {
+            true => Err(format!("there is no probe in {}", self.config.probe_dir.display())),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether `client` has a pool address on a network with the probe.
+    pub fn probes_at(&self, client: Ipv4Addr) -> bool {
+        self.network_of(client).is_some_and(|network| {
+            network.probes && network.subnet.pool.is_some_and(|pool| pool.contains(client))
+        })
+    }
+
+    /// Whether all of `subnet` may be searched for BMCs.
+    pub fn may_search(&self, subnet: Ipv4Net) -> bool {
+        let served = self.addressing.subnets.iter().map(|subnet| &subnet.net);
+        served.chain(&self.config.bmc_subnets).any(|net| net.contains(&subnet))
     }
 
     /// Whether `client` is on a served subnet or is this host.

@@ -154,7 +154,7 @@ impl Change<'_> {
         let store = || {
             commits::append(&mut transaction, commit, who, what)?;
             commits::write(&mut transaction, commit, rows.chain(fleet::intent_rows(changes)))?;
-            reports::drop_timelines(&mut transaction, &changes.removed_nodes)?;
+            reports::drop_nodes(&mut transaction, &changes.removed_nodes)?;
             transaction.commit()
         };
         store().map_err(unavailable)?;

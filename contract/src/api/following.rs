@@ -93,6 +93,7 @@ pub struct Issued {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ActionView {
     pub id: Nonce,
+    /// Empty on the controller itself.
     pub controller: String,
     /// Such as `drop the overrides of n[1-4]`.
     pub what: String,

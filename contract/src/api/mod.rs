@@ -2,6 +2,8 @@
 
 mod fleet;
 mod following;
+mod hardware;
+mod power;
 
 use std::net::Ipv4Addr;
 
@@ -11,6 +13,8 @@ use utoipa::ToSchema;
 
 pub use self::fleet::*;
 pub use self::following::*;
+pub use self::hardware::*;
+pub use self::power::*;
 use crate::addressing::Pool;
 use crate::edit::Problem;
 use crate::intent::InstallState;

@@ -6,7 +6,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{BootFile, Firmware, Interface, Ipv4, Ipv6, Key, LocalBoot, Mac, Name, Node, Profile};
+use crate::model::{
+    BootFile, Firmware, Interface, Ipv4, Ipv6, Key, LocalBoot, Mac, Name, Node, Profile, SwitchPort,
+};
 use crate::selector::Selector;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -38,6 +40,9 @@ patch!(NodePatch {
     #[schema(value_type = Option<Ipv4>)]
     bmc_ip: Option<Ipv4Addr>,
     bmc_name: Option<Name>,
+    bmc_switch_port: Option<SwitchPort>,
+    switch_port: Option<SwitchPort>,
+    serial: Option<String>,
     /// Replaces the whole list, unless it is empty.
     interfaces: Vec<Interface>,
     profile: Option<Name>,
@@ -88,12 +93,16 @@ impl NodePatch {
             update(&mut interface.ip, &self.ip);
             update(&mut interface.ipv6, &self.ipv6);
         }
-        if self.bmc_mac.is_some() || self.bmc_ip.is_some() {
+        if self.bmc_mac.is_some() || self.bmc_ip.is_some() || self.bmc_switch_port.is_some() {
             let bmc = node.bmc.get_or_insert_default();
             update(&mut bmc.name, &self.bmc_name);
             update(&mut bmc.mac, &self.bmc_mac);
             update(&mut bmc.ip, &self.bmc_ip);
+            update(&mut bmc.switch_port, &self.bmc_switch_port);
+            bmc.unapproved &= self.bmc_mac.is_none();
         }
+        update(&mut node.switch_port, &self.switch_port);
+        update(&mut node.serial, &self.serial);
         update(&mut node.profile, &self.profile);
         update(&mut node.firmware, &self.firmware);
         update(&mut node.local_boot, &self.local_boot);
@@ -123,6 +132,8 @@ impl NodePatch {
             ("ip", "") => self.interface_of(node).ip = None,
             ("ipv6", "") => self.interface_of(node).ipv6 = None,
             ("bmc", "") => node.bmc = None,
+            ("switch_port" | "switch-port", "") => node.switch_port = None,
+            ("serial", "") => node.serial = None,
             ("profile", "") => node.profile = None,
             ("firmware", "") => node.firmware = None,
             ("local_boot" | "local-boot", "") => node.local_boot = None,
@@ -134,8 +145,8 @@ impl NodePatch {
             }
             _ => {
                 return Err(format!(
-                    "cannot unset {field:?}; the fields are mac, ip, ipv6, bmc, profile, firmware, local_boot, \
-                     aliases.NAME, labels.KEY, vars.KEY and interfaces.NAME"
+                    "cannot unset {field:?}; the fields are mac, ip, ipv6, bmc, switch_port, serial, profile, \
+                     firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY and interfaces.NAME"
                 ));
             }
         }

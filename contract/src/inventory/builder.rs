@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::hash::{BuildHasher, Hash};
 
-use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use hashbrown::{HashMap, HashTable};
 
 use super::view::FIRST_ALIAS;
 use super::{Inventory, NameEntry, NodeRef, NodeRow, PortRef, PortRow};
@@ -46,10 +46,11 @@ impl Builder {
             labels: node.labels.len() as u8,
             vars: node.vars.len() as u8,
             ports: node.interfaces.len() as u8 + u8::from(node.bmc.is_some()),
+            serial: 0,
             firmware: node.firmware,
             local_boot: node.local_boot,
         });
-        let Inventory { text, ends, ports, .. } = &mut self.0;
+        let Inventory { text, ends, nodes, ports, .. } = &mut self.0;
         let mut add = |parts: &[&str]| {
             text.extend(parts.iter().copied());
             ends.push(text.len() as u32);
@@ -64,6 +65,7 @@ impl Builder {
             add(&[key]);
             add(&[value]);
         }
+        nodes[position as usize].serial = node.serial.as_deref().map_or(0, |serial| add(&[serial]));
         for (place, interface) in node.interfaces.iter().enumerate() {
             let name = interface.name.as_deref();
             ports.push(PortRow {
@@ -74,6 +76,12 @@ impl Builder {
                 ip: interface.ip,
                 ipv6: interface.ipv6,
                 is_bmc: false,
+                switch_port: node
+                    .switch_port
+                    .as_ref()
+                    .filter(|_| place == 0)
+                    .map_or(0, |port| add(&[port.as_str()])),
+                is_unapproved: false,
             });
         }
         if let Some(bmc) = &node.bmc {
@@ -88,6 +96,8 @@ impl Builder {
                 ip: bmc.ip,
                 ipv6: None,
                 is_bmc: true,
+                switch_port: bmc.switch_port.as_ref().map_or(0, |port| add(&[port.as_str()])),
+                is_unapproved: bmc.unapproved,
             });
         }
     }
@@ -118,6 +128,7 @@ impl Builder {
         let by_mac = indexer.ports("MAC address", |port| port.mac);
         let by_ip = indexer.ports("address", |port| port.ip);
         let by_ipv6 = indexer.ports("address", |port| port.ipv6);
+        indexer.declarations();
         let collisions = indexer.collisions;
         (Inventory { by_name, by_mac, by_ip, by_ipv6, ..inventory }, collisions)
     }
@@ -132,6 +143,32 @@ impl Indexer<'_> {
     fn collide(&mut self, what: String, ports: [u32; 2]) {
         let [earlier, later] = ports.map(|port| PortRef::new(self.inventory, port).node().to_name());
         self.collisions.push(Collision { what, earlier, later });
+    }
+
+    /// Of two nodes that wait for the same machine, neither would get it.
+    fn declarations(&mut self) {
+        let (inventory, mut seen) = (self.inventory, HashMap::new());
+        for position in
+            (0..).zip(&inventory.ports).filter(|(_, row)| row.mac.is_none()).map(|(position, _)| position)
+        {
+            let port = PortRef::new(inventory, position);
+            let (kind, is_first) = (
+                if port.is_bmc() { "BMC switch port" } else { "switch port" },
+                port.node().row.first_port == position,
+            );
+            let serial = port.node().serial().filter(|_| is_first && port.switch_port().is_none());
+            for what in [
+                port.switch_port().map(|place| format!("{kind} {place}")),
+                serial.map(|serial| format!("serial number {}", serial.to_uppercase())),
+            ]
+            .into_iter()
+            .flatten()
+            {
+                if let Some(earlier) = seen.insert(what.clone(), position) {
+                    self.collide(what, [earlier, position]);
+                }
+            }
+        }
     }
 
     fn names(&mut self) -> HashTable<NameEntry> {

@@ -31,7 +31,7 @@ pub struct Inventory {
 }
 
 /// A node's strings are its name, its pin (or nothing), its aliases, the keys and values of its labels and
-/// then of its variables, and last those of its ports.
+/// then of its variables, and last its serial number and those of its ports.
 #[derive(Clone, Copy)]
 struct NodeRow {
     id: NodeId,
@@ -41,6 +41,8 @@ struct NodeRow {
     labels: u8,
     vars: u8,
     ports: u8,
+    /// Counted from its first string; zero if it has none.
+    serial: u16,
     firmware: Option<Firmware>,
     local_boot: Option<LocalBoot>,
 }
@@ -53,10 +55,13 @@ struct PortRow {
     hostname: u16,
     /// The interface's own name, counted likewise; zero if it has none.
     name: u16,
+    /// Likewise.
+    switch_port: u16,
     mac: Option<Mac>,
     ip: Option<Ipv4Addr>,
     ipv6: Option<Ipv6Addr>,
     is_bmc: bool,
+    is_unapproved: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::{Inventory, NodeRow, PortRow};
-use crate::model::{Bmc, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, NodeId};
+use crate::model::{Bmc, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, NodeId, SwitchPort};
 
 const PIN: u32 = 1;
 pub(super) const FIRST_ALIAS: u32 = 2;
@@ -27,6 +27,10 @@ impl<'a> NodeRef<'a> {
 
     fn string(self, offset: u32) -> &'a str {
         self.inventory.string(self.row.first_string + offset)
+    }
+
+    fn optional(self, offset: u16) -> Option<&'a str> {
+        (offset != 0).then(|| self.string(offset.into()))
     }
 
     fn pairs(self, first: u32, count: u8) -> impl Iterator<Item = (&'a str, &'a str)> {
@@ -96,6 +100,15 @@ impl<'a> NodeRef<'a> {
         self.ports().all(PortRef::is_bmc)
     }
 
+    /// The first interface, which is the one that is enrolled.
+    pub fn host_port(self) -> Option<PortRef<'a>> {
+        self.ports().next().filter(|port| !port.is_bmc())
+    }
+
+    pub fn serial(self) -> Option<&'a str> {
+        self.optional(self.row.serial)
+    }
+
     pub fn bmc(self) -> Option<PortRef<'a>> {
         self.ports().find(|port| port.is_bmc())
     }
@@ -109,6 +122,7 @@ impl<'a> NodeRef<'a> {
             ip: port.ip(),
             ipv6: port.ipv6(),
         };
+        let place = |port: PortRef<'_>| port.switch_port().map(|place| SwitchPort(place.into()));
         Node {
             name: self.to_name(),
             aliases: self.aliases().map(name).collect(),
@@ -117,7 +131,11 @@ impl<'a> NodeRef<'a> {
                 name: port.interface_name().map(name),
                 mac: port.mac(),
                 ip: port.ip(),
+                switch_port: place(port),
+                unapproved: port.is_unapproved(),
             }),
+            switch_port: self.host_port().and_then(place),
+            serial: self.serial().map(Into::into),
             profile: self.pinned_profile().map(name),
             firmware: self.firmware(),
             local_boot: self.local_boot(),
@@ -149,7 +167,16 @@ impl<'a> PortRef<'a> {
     }
 
     pub fn interface_name(self) -> Option<&'a str> {
-        (self.row.name != 0).then(|| self.node().string(self.row.name.into()))
+        self.node().optional(self.row.name)
+    }
+
+    /// Where it is meant to be plugged in.
+    pub fn switch_port(self) -> Option<&'a str> {
+        self.node().optional(self.row.switch_port)
+    }
+
+    pub fn is_unapproved(self) -> bool {
+        self.row.is_unapproved
     }
 
     pub fn mac(self) -> Option<Mac> {

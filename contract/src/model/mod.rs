@@ -5,6 +5,7 @@ mod mac;
 mod name;
 mod node;
 mod profile;
+mod switch_port;
 mod text;
 
 pub use digest::Digest;
@@ -12,6 +13,7 @@ pub use mac::Mac;
 pub use name::{Key, Name};
 pub use node::{Bmc, Firmware, Interface, LocalBoot, Node, NodeId};
 pub use profile::{BootFile, FileRole, OWN_DISK, Profile, ProfileHistory, Revision};
+pub use switch_port::SwitchPort;
 pub(crate) use text::{Ipv4, Ipv6, schema_as_text, text_as_in_serde};
 
 /// Text that is not what it should be.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Ipv4, Ipv6, Key, Mac, Name};
+use super::{Ipv4, Ipv6, Key, Mac, Name, SwitchPort};
 
 /// Stays with a node through every edit, a new name included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,6 +39,12 @@ pub struct Node {
     pub interfaces: Vec<Interface>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bmc: Option<Bmc>,
+    /// Where its first interface is plugged in. While that has no MAC, the machine found there is enrolled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch_port: Option<SwitchPort>,
+    /// The serial number of the product or its board, by which it is enrolled likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<String>,
     /// The pinned profile, which wins over every selector.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Name>,
@@ -81,6 +87,11 @@ pub struct Bmc {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Ipv4>)]
     pub ip: Option<Ipv4Addr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch_port: Option<SwitchPort>,
+    /// Its MAC address was enrolled with no operator, so it gets no password.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unapproved: bool,
 }
 
 /// What a node starts with.
@@ -112,6 +123,7 @@ impl Node {
     pub const MAX_ITEMS: usize = 200;
     pub const MAX_LABEL_LEN: usize = 255;
     pub const MAX_VAR_LEN: usize = 4096;
+    pub const MAX_SERIAL_LEN: usize = 100;
 
     pub fn named(name: Name) -> Self {
         Self {
@@ -119,6 +131,8 @@ impl Node {
             aliases: Vec::new(),
             interfaces: Vec::new(),
             bmc: None,
+            switch_port: None,
+            serial: None,
             profile: None,
             firmware: None,
             local_boot: None,
@@ -143,6 +157,16 @@ impl Node {
             .is_some_and(|bmc| bmc.name.is_none() && (bmc.mac.is_some() || bmc.ip.is_some()));
         if (self.interfaces.is_empty() && !is_device) || self.interfaces.iter().any(is_blank) {
             return Err("it needs an interface, and each interface needs a MAC or an IP address".into());
+        }
+        if self.interfaces.is_empty() && (self.switch_port.is_some() || self.serial.is_some()) {
+            return Err("a switch port or a serial number needs an interface with an address".into());
+        }
+        if let Some(serial) = self
+            .serial
+            .as_ref()
+            .filter(|serial| !crate::hardware::is_serial(serial) || serial.trim() != *serial)
+        {
+            return Err(format!("{serial:.100?} cannot be one machine's serial number"));
         }
         let mut suffixes = Vec::from_iter(self.bmc.as_ref().filter(|bmc| bmc.name.is_none()).map(|_| "bmc"));
         for interface in self.interfaces.iter().skip(1) {

@@ -203,17 +203,34 @@ impl LabelTest {
     }
 }
 
+fn terms(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_brackets = false;
+    text.split(move |letter: char| {
+        in_brackets = letter == '[' || (in_brackets && letter != ']');
+        letter == ',' && !in_brackets
+    })
+}
+
+/// All that a list of host ranges stands for, in its own order. The text need not make names.
+pub fn expand(text: &str) -> Result<Vec<String>, String> {
+    let mut all = Vec::new();
+    for term in terms(text).map(str::trim) {
+        let invalid = |cause: &str| Invalid::new(term, "a host range", cause).to_string();
+        let expanded = term.parse::<Pattern>().map_err(|cause| invalid(&cause))?.expand();
+        if expanded.is_empty() || term.is_empty() || all.len() + expanded.len() > Inventory::MAX_NODES {
+            return Err(invalid("it must count out 1 to 250,000 items, as n[01-40] does"));
+        }
+        all.extend(expanded);
+    }
+    Ok(all)
+}
+
 impl FromStr for Selector {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let mut selector = Self { text: text.trim().into(), ..Self::default() };
-        let mut in_brackets = false;
-        let ends_term = |letter: char| {
-            in_brackets = letter == '[' || (in_brackets && letter != ']');
-            letter == ',' && !in_brackets
-        };
-        for term in text.split(ends_term) {
+        for term in terms(text) {
             selector.add_term(term.trim()).map_err(|cause| Invalid::new(text, "a selector", cause))?;
         }
         Ok(selector)

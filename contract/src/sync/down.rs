@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::Kind;
+use crate::api::Power;
 use crate::intent::Arming;
 use crate::model::{Digest, Invalid, Name, Node, NodeId, Profile};
 
@@ -170,6 +171,8 @@ pub enum Action {
     Install { armings: Vec<Arming> },
     /// Disarm these nodes, and forget their installs.
     CancelInstalls { nodes: Vec<NodeId> },
+    /// Have these nodes' BMCs do it, in this order. It is only for a primary.
+    Power { nodes: Vec<NodeId>, power: Power },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -10,7 +10,6 @@ use hashbrown::{DefaultHashBuilder, HashMap};
 use serde_json::value::RawValue;
 
 use super::{Nonce, Observation, ObservationKey, Receipt, Report};
-use crate::model::NodeId;
 
 const MAX_TOMBSTONES: usize = 4096;
 /// A report ends after the observation that takes it past this.
@@ -137,11 +136,9 @@ impl Ledger {
 }
 
 impl Batch {
-    /// The nodes whose timelines it will ask for.
-    pub fn timelines(&self) -> impl Iterator<Item = NodeId> {
-        self.changes
-            .iter()
-            .filter_map(|(_, key, _)| if let ObservationKey::Timeline(id) = key { Some(*id) } else { None })
+    /// Those that it will ask to have read.
+    pub fn touched(&self) -> impl Iterator<Item = &ObservationKey> {
+        self.changes.iter().filter(|(.., value)| matches!(value, Pending::Touched)).map(|(_, key, _)| key)
     }
 
     /// The next of its reports, each of which follows on the last. `read` gives the observation of a touched key, or

@@ -14,8 +14,8 @@ pub use down::{
 pub use ledger::{Batch, Ledger, Progress};
 pub use token::{AdminToken, JoinToken};
 pub use up::{
-    FieldOverride, Hold, HoldReason, Kind, Observation, ObservationKey, Outcome, OutcomeState, Override,
-    OverrideState, Receipt, Report, SetAside, Standing,
+    FieldOverride, Hold, HoldReason, Kind, NodeResult, Observation, ObservationKey, Outcome, OutcomeState,
+    Override, OverrideState, Receipt, Report, SetAside, Standing, Tally,
 };
 
 /// The ALPN name with which a client asks for the pinned key. It is offered, and never negotiated.

@@ -42,10 +42,10 @@ impl Report {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Observation {
-    /// `status`, `timeline/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
+    /// `status`, `timeline/NODE_ID`, `hardware/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
     /// An override of state `removed` has `/removed` at the end, since another object may have taken its name.
     pub key: String,
-    /// By the key: a `Standing`; an array of `TimelineEntry`, oldest first; an `Override`; an `Outcome`.
+    /// By the key: a `Standing`; an array of `TimelineEntry`, oldest first; `Hardware`; an `Override`; an `Outcome`.
     /// Null deletes the observation.
     #[serde(deserialize_with = "Option::deserialize")]
     #[schema(value_type = Value, required)]
@@ -73,6 +73,7 @@ pub struct Receipt {
 pub enum ObservationKey {
     Status,
     Timeline(NodeId),
+    Hardware(NodeId),
     Override { kind: Kind, name: Name, is_removal: bool },
     Action(Nonce),
 }
@@ -82,6 +83,7 @@ impl fmt::Display for ObservationKey {
         match self {
             Self::Status => f.write_str("status"),
             Self::Timeline(node) => write!(f, "timeline/{node}"),
+            Self::Hardware(node) => write!(f, "hardware/{node}"),
             Self::Override { kind, name, is_removal } => {
                 write!(f, "override/{kind}/{name}{}", if *is_removal { "/removed" } else { "" })
             }
@@ -97,6 +99,7 @@ impl FromStr for ObservationKey {
         let known = || match text.split('/').collect::<Vec<_>>()[..] {
             ["status"] => Some(Self::Status),
             ["timeline", node] => node.parse().ok().map(Self::Timeline),
+            ["hardware", node] => node.parse().ok().map(Self::Hardware),
             ["override", kind, name, ref rest @ ..] if matches!(rest, [] | ["removed"]) => {
                 Some(Self::Override {
                     kind: kind.parse().ok()?,
@@ -220,13 +223,45 @@ pub struct Outcome {
     pub state: OutcomeState,
     #[serde(default)]
     pub message: String,
+    /// Of an action on many nodes: on how many it has ended, and of how many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Tally>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<NodeResult>,
+}
+
+impl Outcome {
+    pub fn new(state: OutcomeState, message: &str) -> Self {
+        Self { state, message: format!("{message:.1000}"), progress: None, results: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Tally {
+    pub done: usize,
+    pub total: usize,
+}
+
+/// What came of an action for some nodes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct NodeResult {
+    /// As host ranges.
+    pub nodes: String,
+    pub count: usize,
+    pub is_failure: bool,
+    /// Such as `on`.
+    pub message: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OutcomeState {
+    /// Another outcome will follow.
+    Running,
     Done,
     Failed,
+    /// Also stands for any state that a later version adds.
+    #[serde(other)]
     Unknown,
 }
 

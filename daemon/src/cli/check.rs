@@ -36,6 +36,10 @@ pub fn run(source: &Source, format: Format, out: &mut String) -> Result<()> {
     let describe = |findings: Findings, out: &mut String| {
         writeln!(out, "{} is valid.\n", source.path().display())?;
         absent.iter().try_for_each(|path| writeln!(out, "But {} does not exist.\n", path.display()))?;
+        site.check_probe()
+            .err()
+            .into_iter()
+            .try_for_each(|lack| writeln!(out, "But {lack}: make it with image/probe/build.\n"))?;
         describe_networks(&findings.networks, out)?;
         writeln!(out)?;
         if let Err(lack) = site.check_loader(None) {

@@ -118,11 +118,11 @@ impl Client {
     }
 }
 
-fn error_of(failure: Failure) -> anyhow::Error {
+pub fn error_of(failure: Failure) -> anyhow::Error {
     match failure.code.as_deref() {
         Some(NO_SUCH_OPERATION) => anyhow!(
             "this server lacks that command: domain, controller, token, audit and override accept are for a plane; \
-             join, leave, sync, lease and reload are for a controller"
+             join, leave, sync, lease, discover, bmc, console and reload are for a controller"
         ),
         _ if failure.problems.is_empty() => {
             anyhow!(failure.error.lines().map(|line| plain(line.into())).collect::<Vec<_>>().join("\n"))

@@ -1,11 +1,16 @@
-//! The command line. All but `serve` and `check` talk to a running daemon or plane, through its admin API.
+//! The command line. All but `serve`, `check` and `probe` talk to a running daemon or plane, through its admin API.
 
 mod access;
 mod actions;
+mod bmc;
 mod check;
 mod client;
+mod console;
+mod declare;
+mod discover;
 mod domains;
 mod edits;
+mod facts;
 mod files;
 mod import;
 mod nodes;
@@ -13,11 +18,14 @@ mod objects;
 mod ochami;
 mod output;
 mod overrides;
+mod power;
+mod probe;
 mod profiles;
 mod render;
 mod sheet;
 mod status;
 mod sync;
+mod terminal;
 mod why;
 
 use std::io::{ErrorKind, Write};
@@ -27,8 +35,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use rackboot_contract::api::Done;
+use rackboot_contract::model::Name;
 
 use self::client::Client;
+pub(crate) use self::console::FAILURE as CONSOLE_FAILURE;
 use self::edits::EditFlags;
 use self::output::Format;
 use crate::config::Source;
@@ -92,6 +102,24 @@ enum Command {
     /// List and edit profiles, which say what nodes boot
     #[command(subcommand)]
     Profile(profiles::Command),
+    /// List unknown machines, and make nodes of them
+    #[command(subcommand)]
+    Discover(discover::Command),
+    /// Give BMCs their logins, and see how reading them goes
+    #[command(subcommand)]
+    Bmc(bmc::Command),
+    /// Switch nodes on or off
+    #[command(subcommand)]
+    Power(power::Command),
+    /// Open a node's serial console
+    Console {
+        node: Name,
+        /// End the session that someone else has
+        #[arg(long)]
+        force: bool,
+    },
+    /// Print this machine's facts as NodeFeature JSON, or send them to its controller
+    Probe(probe::Options),
     /// List pool leases
     #[command(subcommand)]
     Lease(LeaseCommand),
@@ -188,6 +216,16 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         Command::Render(request) => render::run(&client()?, request, out),
         Command::Node(command) => nodes::run(&client()?, command, out),
         Command::Profile(command) => profiles::run(&client()?, command, out),
+        Command::Discover(command) => discover::run(&client()?, command, out),
+        Command::Bmc(command) => bmc::run(&client()?, command, out),
+        Command::Power(command) => power::run(&client()?, command, out),
+        Command::Console { .. } if cli.server.is_some() => {
+            anyhow::bail!("a console opens only on the node's own controller")
+        }
+        Command::Console { node, force } => {
+            client().and_then(|_| console::run(&source.socket()?, &node, force))
+        }
+        Command::Probe(options) => probe::run(options, out),
         Command::Lease(LeaseCommand::List(format)) => {
             format.show(client()?.get("leases", &[])?, status::describe_leases, out)
         }

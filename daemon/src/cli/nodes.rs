@@ -8,15 +8,16 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use rackboot_contract::api::{InstallOrder, NodeView, Timeline};
 use rackboot_contract::edit::{Edit, NodePatch};
-use rackboot_contract::model::{Firmware, Key, LocalBoot, Mac, Name};
+use rackboot_contract::model::{Firmware, Key, LocalBoot, Mac, Name, SwitchPort};
 use rackboot_contract::selector::Selector;
 
 use super::client::Client;
 use super::edits::{self, EditFlags, pair};
-use super::output::{Format, fields, or_dash, span, table};
-use super::{actions, import, why};
+use super::output::{Format, ago, fields, or_dash, span, table};
+use super::{actions, declare, facts, import, why};
 
-const NODES_HELP: &str = "Names, host ranges or labels, such as n1,n2 or 'r[1-2]n[01-40]' or rack=r1 or all";
+pub const NODES_HELP: &str =
+    "Names, host ranges or labels, such as n1,n2 or 'r[1-2]n[01-40]' or rack=r1 or all";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,6 +35,22 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Show what a node is made of
+    Facts {
+        /// Its name, or one of its aliases or addresses
+        node: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Group nodes by their hardware, and show the odd ones out
+    Diff {
+        #[arg(help = NODES_HELP, default_value = "all")]
+        nodes: Selector,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Add nodes by where they will sit; each gets the MAC address of the machine that is found there
+    Declare(declare::Rule),
     /// Add one node
     Add {
         name: Name,
@@ -44,7 +61,7 @@ pub enum Command {
     },
     /// Add or update nodes from a CSV file or an `ochami discover static` file, all or none
     Import {
-        /// Columns name, mac and ip, and optionally profile, bmc_mac and bmc_ip; the rest become labels
+        /// Columns name, mac and ip, and optionally profile, bmc_mac, bmc_ip, switch_port and serial; the rest become labels
         file: PathBuf,
         #[command(flatten)]
         flags: EditFlags,
@@ -58,7 +75,7 @@ pub enum Command {
         name: Option<Name>,
         #[command(flatten)]
         fields: Fields,
-        /// Clear mac, ip, ipv6, bmc, profile, firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY or interfaces.NAME
+        /// Clear mac, ip, ipv6, bmc, switch_port, serial, profile, firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY or interfaces.NAME
         #[arg(long, value_name = "FIELD")]
         unset: Vec<String>,
         #[command(flatten)]
@@ -109,6 +126,15 @@ pub struct Fields {
     /// Its BMC's address
     #[arg(long, value_name = "IP")]
     bmc_ip: Option<Ipv4Addr>,
+    /// Where its BMC is plugged in
+    #[arg(long, value_name = "SWITCH:PORT")]
+    bmc_switch_port: Option<SwitchPort>,
+    /// Where it is plugged in; without --mac, the machine that is found there is enrolled
+    #[arg(long, value_name = "SWITCH:PORT")]
+    switch_port: Option<SwitchPort>,
+    /// Its serial number; without --mac, the machine that reports it is enrolled
+    #[arg(long)]
+    serial: Option<String>,
     /// Pin a profile, whatever selectors say; local-disk pins the node's own disk
     #[arg(long, value_name = "NAME")]
     profile: Option<Name>,
@@ -138,6 +164,9 @@ impl Fields {
             interface,
             bmc_mac,
             bmc_ip,
+            bmc_switch_port,
+            switch_port,
+            serial,
             profile,
             firmware,
             local_boot,
@@ -154,6 +183,9 @@ impl Fields {
             ipv6,
             bmc_mac,
             bmc_ip,
+            bmc_switch_port,
+            switch_port,
+            serial,
             profile,
             firmware,
             local_boot,
@@ -180,6 +212,13 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
                 out,
             )
         }
+        Command::Facts { node, format } => {
+            format.show(client.get("hardware", &[("of", &node)])?, facts::describe, out)
+        }
+        Command::Diff { nodes, format } => {
+            format.show(client.post("hardware/compare", nodes.to_string())?, facts::describe_comparison, out)
+        }
+        Command::Declare(rule) => declare::run(client, rule, out),
         Command::Add { name, fields, flags } => edits::submit(
             client,
             &Edit::AddNode { name, patch: fields.into_patch(None, Vec::new()) },
@@ -208,12 +247,11 @@ fn pairs(map: &BTreeMap<Key, String>) -> String {
 }
 
 fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
-    let (now, is_plane) = (rackboot_admin::unix_ms(), nodes.iter().any(|view| view.placement.is_some()));
+    let is_plane = nodes.iter().any(|view| view.placement.is_some());
     let rows = nodes.into_iter().map(
         |NodeView { node, mac, ip, next_boot, last_event, placement, install, .. }| {
-            let ago = |unix_ms| span(now.saturating_sub(unix_ms) / 1000);
             let last =
-                last_event.map(|last| format!("{} {}, {} ago", last.protocol, last.kind, ago(last.unix_ms)));
+                last_event.map(|last| format!("{} {}, {}", last.protocol, last.kind, ago(last.unix_ms)));
             let reported = placement.as_ref().map(|placement| match placement.seconds_since_contact {
                 Some(seconds) if placement.is_unknown => format!("unknown for {}", span(seconds)),
                 Some(seconds) => format!("{} ago", span(seconds)),
@@ -262,8 +300,18 @@ fn describe(view: NodeView, out: &mut String) -> Result<()> {
     let settings = [
         (
             "bmc",
-            node.bmc.as_ref().and_then(|bmc| words(&[text(bmc.name.as_ref()), text(bmc.mac), text(bmc.ip)])),
+            node.bmc.as_ref().and_then(|bmc| {
+                words(&[
+                    text(bmc.name.as_ref()),
+                    text(bmc.mac),
+                    text(bmc.ip),
+                    text(bmc.switch_port.as_ref()),
+                    text(bmc.unapproved.then_some("(not approved)")),
+                ])
+            }),
         ),
+        ("switch port", text(node.switch_port.as_ref())),
+        ("serial", node.serial.clone()),
         ("firmware", text(node.firmware)),
         ("local boot", text(node.local_boot)),
         ("labels", Some(pairs(&node.labels))),

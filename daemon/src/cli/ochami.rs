@@ -97,8 +97,10 @@ fn interfaces(ports: &[Port]) -> Result<Vec<Interface>> {
     Ok(all)
 }
 
+type Row = (Name, NodePatch);
+
 /// A BMC goes to the first of its nodes, and is a device if it has none. The faults are those of single entries.
-pub fn parse(text: &str) -> Result<(Vec<(Name, NodePatch)>, Vec<String>)> {
+pub fn parse(text: &str) -> Result<(Vec<Row>, Vec<String>)> {
     let files = super::objects::parse_yaml::<File>(text)?
         .into_iter()
         .map(|file| (file.bmcs.unwrap_or_default(), file.nodes));

@@ -17,6 +17,8 @@ pub struct Format {
 }
 
 impl Format {
+    pub const JSON: Self = Self { json: true };
+
     pub fn show<T: Serialize>(
         self,
         value: T,
@@ -116,6 +118,11 @@ pub fn span(seconds: u64) -> String {
         7200..172_800 => format!("{}h", seconds / 3600),
         _ => format!("{}d", seconds / 86_400),
     }
+}
+
+/// Such as `12m ago`.
+pub fn ago(unix_ms: u64) -> String {
+    format!("{} ago", span(rackboot_admin::unix_ms().saturating_sub(unix_ms) / 1000))
 }
 
 pub fn local_time(unix_ms: u64) -> String {

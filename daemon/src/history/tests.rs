@@ -78,6 +78,12 @@ pub fn write_every_event(database: Database) {
             Damaged,
             BadRequest,
             BadRange,
+            NotItsOwn,
+            NotArmed,
+            TemplateFails,
+            NotStored,
+            BadFacts,
+            FactsNotStored,
         ]
     };
     let interruptions = [
@@ -98,6 +104,13 @@ pub fn write_every_event(database: Database) {
         Event::Script { protocol: Http, profile: Some(("compute".into(), 6)) },
         Event::ScriptFailed { protocol: Http, cause: file() },
         Event::Ignored { protocol: Dns, reason: Busy },
+        Event::Up,
+        Event::InstallStarted,
+        Event::ProbeScript { protocol: Http },
+        Event::FactsReceived,
+        Event::Enrolled([2, 0, 0, 0, 0, 0x11]),
+        Event::Replaced { old: "SN0".into(), new: "SN1".into() },
+        Event::Power("power on: on".into()),
     ];
     events.extend(
         boots.map(|boot| Event::Offered(Assignment { address: ADDRESS, boot, omitted_option: None })),

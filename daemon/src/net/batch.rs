@@ -66,6 +66,28 @@ pub fn bind_to_link(socket: &impl AsFd, link: u32, ethertype: u16) -> io::Result
     Ok(nix::errno::Errno::result(result).map(drop)?)
 }
 
+/// Has a link's filter let in the frames that are sent to `group`, for as long as the packet socket is open.
+pub fn join_link_group(socket: &impl AsFd, link: u32, group: [u8; 6]) -> io::Result<()> {
+    let mut request = libc::packet_mreq {
+        mr_ifindex: link as i32,
+        mr_type: libc::PACKET_MR_MULTICAST as u16,
+        mr_alen: 6,
+        mr_address: [0; 8],
+    };
+    request.mr_address[..6].copy_from_slice(&group);
+    // SAFETY: the pointer and the length describe `request`, which outlives the call.
+    let result = unsafe {
+        libc::setsockopt(
+            socket.as_fd().as_raw_fd(),
+            libc::SOL_PACKET,
+            libc::PACKET_ADD_MEMBERSHIP,
+            from_ref(&request).cast(),
+            size_of_val(&request) as u32,
+        )
+    };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
+}
+
 /// Registers a socket with the current lane.
 pub fn watch<S: AsRawFd + Into<OwnedFd>>(socket: S) -> io::Result<AsyncFd<S>> {
     // SAFETY: a type that converts into `OwnedFd` owns its descriptor, and we never replace or close it.

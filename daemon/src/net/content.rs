@@ -13,9 +13,10 @@ use rackboot_admin::artifacts::Fault;
 use rackboot_admin::http::blocking;
 use rackboot_contract::intent::InstallState;
 use rackboot_contract::model::{Digest, NodeId};
-use rackboot_netboot::boot::{self, Content, Path};
+use rackboot_netboot::boot::{self, Content, Path, ProbeCall, Script};
 use rackboot_netboot::event::{Event, Interruption, Protocol, Refusal};
 
+use crate::hardware::probing;
 use crate::serve::Shared;
 
 /// A download of this size or more goes on the timeline when it starts, too.
@@ -38,6 +39,9 @@ enum Role {
     },
     Installer(Digest, NodeId),
     PhoneHome(NodeId),
+    Probe(ProbeCall),
+    /// What it means is on the timeline already, or is too frequent for that.
+    Unrecorded,
     Plain,
 }
 
@@ -47,6 +51,8 @@ pub(super) struct Download<'a> {
     pub client: Ipv4Addr,
     pub protocol: Protocol,
     pub path: &'a Path,
+    /// What was posted, if that is kept.
+    pub body: &'a [u8],
 }
 
 pub(super) struct Opened {
@@ -59,7 +65,7 @@ pub(super) struct Opened {
 impl Opened {
     /// Whether [`Download::prepare`] has anything to do.
     pub fn needs_store(&self) -> bool {
-        matches!(self.role, Role::Copy { .. } | Role::Installer(..) | Role::PhoneHome(_))
+        matches!(self.role, Role::Copy { .. } | Role::Installer(..) | Role::PhoneHome(_) | Role::Probe(_))
     }
 
     fn of_text(text: String, role: Role) -> Self {
@@ -117,6 +123,8 @@ impl Download<'_> {
                 Ok(Opened { role: Role::Installer(digest, node), ..self.open_artifact(digest)? })
             }
             Content::Loader(name) => open_file(Ok(config.loader_dir.join(name)), Role::Loader),
+            Content::ProbeFile(name) => open_file(Ok(config.probe_dir.join(name)), Role::Plain),
+            Content::Probe(call) => Ok(Opened::of_text(String::new(), Role::Probe(call))),
             Content::Artifact(digest) => self.open_artifact(digest),
             Content::File(name) => {
                 let resolved = config.files_dir.join(OsStr::from_bytes(name)).canonicalize();
@@ -176,9 +184,25 @@ impl Download<'_> {
                 }
                 self.shared.record_from(self.client, Event::Up);
             }
+            Role::Probe(call) => return self.answer_probe(call, is_for_real).await,
             _ => {}
         }
         Ok(opened)
+    }
+
+    async fn answer_probe(&self, call: ProbeCall, is_for_real: bool) -> Result<Opened, Refusal> {
+        let (shared, client, body) = (self.shared.clone(), self.client, self.body.to_vec());
+        let order = match call {
+            ProbeCall::Script => {
+                let errand = blocking(move || probing::errand(&shared, client, is_for_real)).await;
+                let script = Script::for_stranger(&self.shared.tables.load().site, client, errand);
+                let (text, event) = script.ok_or(Refusal::NotANode)?.into_parts(self.protocol);
+                return Ok(Opened::of_text(text, Role::Script(event)));
+            }
+            ProbeCall::Facts => blocking(move || probing::take_facts(&shared, client, &body)).await?,
+            ProbeCall::Orders => probing::order(&shared, client),
+        };
+        Ok(Opened::of_text(order.into(), Role::Unrecorded))
     }
 
     /// Must pass before any of the body is sent. The first request for an artifact after a start waits here.
@@ -221,7 +245,7 @@ impl Download<'_> {
         };
         counter.fetch_add(bytes, Ordering::Relaxed);
         match (outcome, opened.role) {
-            (_, Role::PhoneHome(_)) => {}
+            (_, Role::PhoneHome(_) | Role::Unrecorded) => {}
             (Err(reason), _) => {
                 self.record(|protocol, file| Event::Interrupted { protocol, file, bytes, reason })
             }
@@ -230,9 +254,10 @@ impl Download<'_> {
                 shared.record_from(self.client, event);
             }
             (Ok(()), role) => {
+                let tables = shared.tables.load();
                 if matches!(role, Role::Loader)
                     && bytes == opened.size
-                    && shared.tables.load().reserved_for(self.client).is_some()
+                    && (tables.reserved_for(self.client).is_some() || tables.site.probes_at(self.client))
                 {
                     shared.chainloads.lock().loader_sent(self.client, shared.clock.now());
                 }

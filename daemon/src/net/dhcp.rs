@@ -125,6 +125,7 @@ impl Loop {
                 probe.write_frame(&mut self.reply);
                 self.replies.frames.push_frame(&self.reply, probe.link);
             }
+            server.has_sightings().then(|| shared.hardware.notice_sightings());
         }
         self.replies.send(&self.sockets, shared);
         grants.submit(shared);
@@ -141,5 +142,6 @@ pub(super) async fn watch_arp(shared: Arc<Shared>, socket: Socket, link: u32) ->
                 shared.history.recorder().record(subject, event);
             }
         }
+        server.has_sightings().then(|| shared.hardware.notice_sightings());
     }
 }

@@ -10,7 +10,7 @@ use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType};
 use rackboot_contract::model::Mac;
-use rackboot_netboot::boot::Loaders;
+use rackboot_netboot::boot::{Loaders, PROBE_FILES};
 use rackboot_netboot::config::Config;
 use rackboot_netboot::site::{Host, Link, Site};
 use tokio::io::unix::AsyncFd;
@@ -33,6 +33,7 @@ fn survey(config: &Config) -> io::Result<Host> {
         links: links()?,
         routes: relayed.filter_map(|subnet| Some((subnet, source_toward(subnet)?))).collect(),
         loaders: Loaders::find(|name| config.loader_dir.join(name).is_file()),
+        has_probe: PROBE_FILES.iter().all(|name| config.probe_dir.join(name).is_file()),
     })
 }
 

@@ -100,6 +100,7 @@ impl Connection {
             client: self.client,
             protocol: Protocol::Http,
             path: &request.path,
+            body: &request.body,
         };
         let mut head = Vec::with_capacity(256);
         let opened = match download.open() {

@@ -41,8 +41,9 @@ fn wanted_by(site: &Site) -> Vec<Listener> {
                 links.map(|link| Listener::Dhcp(Some((link.index, link.name.clone())))).collect()
             }
         };
-    let probed = site.networks.iter().filter_map(|network| network.probed_link());
-    wanted.extend(probed.map(|link| Listener::Arp(link.index, link.name.clone())));
+    let ethernets =
+        site.networks.iter().filter_map(|network| network.link.as_ref().filter(|link| link.mac.is_some()));
+    wanted.extend(ethernets.map(|link| Listener::Arp(link.index, link.name.clone())));
     for address in site.service_addresses() {
         let at = |port| SocketAddrV4::new(address, port);
         let (dns, tftp) = (at(rackboot_netboot::dns::PORT), at(rackboot_netboot::tftp::PORT));
@@ -178,7 +179,7 @@ impl fmt::Display for Listener {
         match self {
             Self::Dhcp(Some((_, name))) => write!(f, "DHCP on {name}, port 67"),
             Self::Dhcp(None) => f.write_str("DHCP on port 67"),
-            Self::Arp(_, name) => write!(f, "ARP checks on {name}"),
+            Self::Arp(_, name) => write!(f, "ARP on {name}"),
             Self::DnsUdp(address) | Self::DnsTcp(address) => write!(f, "DNS on {address}"),
             Self::Tftp(address) => write!(f, "TFTP on {address}"),
             Self::Http(address) => write!(f, "HTTP on {address}"),

@@ -12,5 +12,6 @@ mod slots;
 mod tftp;
 mod upstream;
 
+pub use batch::join_link_group;
 pub use dns::DnsState;
 pub use slots::{Slot, Slots};

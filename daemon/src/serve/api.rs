@@ -21,7 +21,12 @@ type Reloads = mpsc::Sender<oneshot::Sender<Result<()>>>;
 
 fn own_router() -> OpenApiRouter<Arc<Shared>> {
     let router = OpenApiRouter::new().routes(routes!(show_status)).routes(routes!(list_leases));
-    router.routes(routes!(reload)).routes(routes!(installs::install)).merge(crate::sync::routes::router())
+    router
+        .routes(routes!(reload))
+        .routes(routes!(installs::install))
+        .merge(crate::sync::routes::router())
+        .merge(crate::hardware::routes::router())
+        .merge(crate::bmc::routes::router())
 }
 
 /// Returns the requests to reload, each of which waits for the verdict.

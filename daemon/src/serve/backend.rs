@@ -4,15 +4,17 @@ use std::io::{self, Read};
 
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Backend, Error, IntentStore, Machine, Snapshot, views};
-use rackboot_contract::api::{Artifact, InstallView, NodeView, Rendering, TimelineEntry};
+use rackboot_contract::api::{Artifact, Hardware, InstallView, NodeView, Rendering, TimelineEntry};
+use rackboot_contract::hardware::Summary;
 use rackboot_contract::inventory::{NodeRef, PortRef};
-use rackboot_contract::model::Digest;
+use rackboot_contract::model::{Digest, NodeId};
 use rackboot_netboot::boot::Script;
 use rackboot_netboot::event::Subject;
 use rackboot_netboot::tables::Tables;
 
 use super::viewer::Viewer;
 use super::{Check, Shared};
+use crate::hardware::views::outlines;
 use crate::history;
 
 pub(super) fn snapshot_of(tables: &Tables) -> Snapshot {
@@ -80,6 +82,33 @@ impl Backend for Shared {
             }
         }
         Ok(rendering)
+    }
+
+    fn hardware(&self, snapshot: &Snapshot, node: NodeId) -> Result<Option<Hardware>, Error> {
+        outlines(self, &snapshot.intent.inventory, &|id| id == node)?
+            .get(&node)
+            .map(|outline| outline.whole(self))
+            .transpose()
+    }
+
+    fn summaries(
+        &self,
+        snapshot: &Snapshot,
+        nodes: &[NodeRef<'_>],
+        visit: &mut dyn FnMut(usize, Option<Summary>),
+    ) -> Result<(), Error> {
+        let outlines = outlines(self, &snapshot.intent.inventory, &|_| true)?;
+        for (position, node) in nodes.iter().enumerate() {
+            visit(
+                position,
+                outlines
+                    .get(&node.id())
+                    .map(|outline| outline.brief(self))
+                    .transpose()?
+                    .map(|brief| brief.summary),
+            );
+        }
+        Ok(())
     }
 
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error> {

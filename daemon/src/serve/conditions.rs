@@ -19,10 +19,14 @@ pub enum Check {
     LeasesStored,
     HistoryStored,
     NeighboursFit,
+    ProbePresent,
+    HardwareStored,
+    NodesEnrolled,
+    BmcsTrusted,
 }
 
 /// Each check with its reason when it fails, and what that means for the operator.
-const CHECKS: [(Check, &str, &str); 11] = [
+const CHECKS: [(Check, &str, &str); 15] = [
     (Check::ConfigurationApplied, "ReloadRefused", "the previous configuration goes on serving"),
     (Check::Listening, "CannotListen", "rackboot keeps trying"),
     (Check::NetworksServed, "Waiting", "serving starts as soon as that changes"),
@@ -58,6 +62,14 @@ const CHECKS: [(Check, &str, &str); 11] = [
         "LimitTooLow",
         "raise net.ipv4.neigh.default.gc_thresh3, as the sysctl file of rackboot does",
     ),
+    (Check::ProbePresent, "NoProbe", "make it with image/probe/build, or set probe_dir"),
+    (
+        Check::HardwareStored,
+        "WriteFailed",
+        "nodes go on booting, but discovery and power fail; if the file is damaged, move it away and restart",
+    ),
+    (Check::NodesEnrolled, "Refused", "rackboot keeps trying"),
+    (Check::BmcsTrusted, "NeedsOperator", "see `rackboot bmc list`"),
 ];
 
 /// The message of each check that fails.

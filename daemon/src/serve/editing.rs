@@ -54,6 +54,17 @@ impl Shared {
             intent_lost: false,
         });
         self.sync.notice_change();
+        self.hardware.notice_change();
+    }
+
+    /// `deed` is what a secondary never does, such as `installs`.
+    pub fn check_is_primary(&self, deed: &str) -> Result<(), Error> {
+        match self.sync.is_secondary() {
+            true => Err(Error::Conflict(format!(
+                "a secondary controller never {deed}; use the primary, or the plane"
+            ))),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn failure_of(&self, check: Check) -> Error {
@@ -142,6 +153,9 @@ impl Editing<'_> {
         self.note_write(written)?;
         let next = Arc::new(next.with_interims(interims));
         shared.serve_intent(next.clone());
+        if !changes.removed_nodes.is_empty() {
+            shared.forget_removed_nodes(&next.inventory);
+        }
         if !changes.profiles.is_empty() || previous.interim_count() != next.interim_count() {
             self.intent.last_retirement = Instant::now();
         }

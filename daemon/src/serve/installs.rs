@@ -15,17 +15,8 @@ use rackboot_contract::model::NodeId;
 use super::{Editing, Shared};
 
 impl Editing<'_> {
-    fn check_may_install(&self) -> Result<(), Error> {
-        match self.shared.sync.is_secondary() {
-            true => Err(Error::Conflict(
-                "a secondary controller never installs; use the primary, or the plane".into(),
-            )),
-            false => Ok(()),
-        }
-    }
-
     pub fn arm(&mut self, armings: &[Arming]) -> Result<Vec<InstallChange>, Error> {
-        self.check_may_install()?;
+        self.shared.check_is_primary("installs")?;
         let current = self.current(false)?;
         self.store_installs(
             current.intent.armed(armings, &current.addressing, unix_ms()).map_err(Error::Refused)?,
@@ -65,7 +56,7 @@ impl Editing<'_> {
 
 fn carry_out(shared: &Shared, order: &InstallOrder, who: &Actor) -> Result<Report, Error> {
     if !order.cancel {
-        shared.editing().check_may_install()?;
+        shared.check_is_primary("installs")?;
     }
     let (mut report, nodes, armings) = edit::prepare_install(shared, order, who)?;
     match order.cancel {

@@ -19,6 +19,8 @@ pub struct Lanes {
     pub sync: Handle,
     /// Fetching boot files.
     pub fetch: Handle,
+    /// Discovery, and talking to BMCs.
+    pub hardware: Handle,
 }
 
 pub fn runtime() -> io::Result<Runtime> {
@@ -48,6 +50,7 @@ impl Lanes {
             http: lane("http")?,
             sync: lane("sync")?,
             fetch: lane("fetch")?,
+            hardware: lane("hardware")?,
         })
     }
 

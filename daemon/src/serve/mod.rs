@@ -56,6 +56,7 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     let mut supervisor = Supervisor::start(source, shared.clone(), lanes.clone()).await?;
     let mut reload_requests = api::start(shared.clone(), &socket_path)?;
     crate::sync::start(&shared, &lanes);
+    crate::hardware::start(&shared, &lanes);
     lanes.feed_watchdog();
     process::notify(&[NotifyState::Ready]);
     tracing::info!(
@@ -84,6 +85,7 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     shared.flush_history(true);
     shared.history.close();
     shared.copies.close();
+    shared.hardware.file.lock().close();
     shared.intent_file.lock().file.close();
     tracing::info!("stopped");
     Ok(())

@@ -1,7 +1,7 @@
 //! What the daemon's threads have in common.
 //!
-//! Locks are taken in the order of the fields. Only `intent_file` and the history's file are ever held across I/O,
-//! and no packet loop takes those.
+//! Locks are taken in the order of the fields. Only the locks of files are ever held across I/O, and no packet loop
+//! takes those. The hardware's file comes before `dhcp`.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -24,6 +24,8 @@ use rackboot_netboot::tables::Tables;
 
 use super::conditions::{Check, Conditions};
 use super::editing::GuardedIntent;
+use crate::bmc::Bmcs;
+use crate::hardware::Hardware;
 use crate::history::History;
 use crate::net::lease_writer::Job;
 use crate::net::{DnsState, Slot, Slots};
@@ -40,6 +42,8 @@ pub struct Shared {
     pub sync: Sync,
     pub artifacts: Artifacts,
     pub copies: CopyFile,
+    pub hardware: Hardware,
+    pub bmcs: Bmcs,
     /// The artifacts on whose check downloads are waiting.
     pub verifying: Mutex<HashMap<Digest, Arc<tokio::sync::Mutex<()>>>>,
     pub lease_writer: SyncSender<Job>,
@@ -108,6 +112,8 @@ impl Shared {
             sync: Sync::default(),
             artifacts,
             copies: state.copies(),
+            hardware: Hardware::new(state.hardware()),
+            bmcs: Bmcs::default(),
             verifying: Mutex::default(),
             lease_writer,
             clock: Clock { started, at_start },

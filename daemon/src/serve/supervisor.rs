@@ -75,6 +75,7 @@ impl Supervisor {
             .conditions
             .report(Check::NetworksServed, &if waiting.is_empty() { Ok(()) } else { Err(waiting) });
         self.shared.conditions.report(Check::LoadersPresent, &site.check_loader(None));
+        self.shared.conditions.report(Check::ProbePresent, &site.check_probe());
     }
 
     pub async fn follow_host(&mut self) {

@@ -22,6 +22,8 @@ pub enum Part {
     Session,
     /// The nodes that are written to SMD in part.
     Unfinished,
+    /// The logins for BMCs. They have nothing to do with upstream, but are intent, and as secret as its credential.
+    Logins,
 }
 
 /// A part's new content. None removes it.
@@ -37,6 +39,7 @@ impl Part {
             Self::Held => "held",
             Self::Session => "session",
             Self::Unfinished => "unfinished",
+            Self::Logins => "logins",
         }
     }
 

@@ -59,7 +59,8 @@ impl Seal {
 pub(super) fn read(transaction: &ReadTransaction, folder: Option<&Path>) -> Result<(Installs, Installs)> {
     let (mut stored, mut is_sealed) = (Installs::new(), false);
     Database::scan(transaction, INSTALLS, .., |id, bytes| {
-        Ok(drop(stored.insert(NodeId(id), serde_json::from_slice(bytes)?)))
+        stored.insert(NodeId(id), serde_json::from_slice(bytes)?);
+        Ok(())
     })?;
     Database::scan(transaction, SEAL, .., |_, bytes| {
         let seal: Option<Seal> = serde_json::from_slice(bytes)?;

@@ -1,4 +1,4 @@
-//! The state folder. Intent, leases and history are separate files, so damage stops only what needs that file.
+//! The state folder. Intent, leases, history and hardware are separate files, so damage stops only what needs that file.
 //!
 //! Most values are postcard, which has no field names. A stored type is never changed: a new version of it is a new
 //! variant of its record's enum, and raises [`FORMAT`].
@@ -6,6 +6,7 @@
 mod copies;
 mod database;
 mod following;
+pub mod hardware;
 mod installs;
 mod intent;
 mod leases;
@@ -99,6 +100,10 @@ impl StateDir {
 
     pub fn copies(&self) -> CopyFile {
         CopyFile::new(Database::at(self.path.join("cloud-init.redb")))
+    }
+
+    pub fn hardware(&self) -> hardware::HardwareFile {
+        hardware::HardwareFile::new(Database::at(self.path.join("hardware.redb")))
     }
 
     pub fn artifacts(&self) -> PathBuf {

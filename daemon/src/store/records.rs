@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use rackboot_contract::model::{
     Bmc, BootFile, Digest, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, Profile, ProfileHistory,
-    Revision,
+    Revision, SwitchPort,
 };
 use rackboot_contract::selector::Selector;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,8 @@ pub(super) enum NodeRecord {
         aliases: Vec<Name>,
         interfaces: Vec<InterfaceV1>,
         bmc: Option<BmcV1>,
+        switch_port: Option<SwitchPort>,
+        serial: Option<String>,
         profile: Option<Name>,
         firmware: Option<Firmware>,
         local_boot: Option<LocalBoot>,
@@ -29,31 +31,86 @@ pub(super) enum NodeRecord {
 pub(super) struct InterfaceV1(Option<Name>, Option<[u8; 6]>, Option<Ipv4Addr>, Option<Ipv6Addr>);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct BmcV1(Option<Name>, Option<[u8; 6]>, Option<Ipv4Addr>);
+pub(super) struct BmcV1(Option<Name>, Option<[u8; 6]>, Option<Ipv4Addr>, Option<SwitchPort>, bool);
 
 impl From<Node> for NodeRecord {
     fn from(
-        Node { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }: Node,
+        Node {
+            name,
+            aliases,
+            interfaces,
+            bmc,
+            switch_port,
+            serial,
+            profile,
+            firmware,
+            local_boot,
+            labels,
+            vars,
+        }: Node,
     ) -> Self {
         let interface = |Interface { name, mac, ip, ipv6 }| InterfaceV1(name, mac.map(|mac| mac.0), ip, ipv6);
         let (interfaces, bmc) = (
             interfaces.into_iter().map(interface).collect(),
-            bmc.map(|Bmc { name, mac, ip }| BmcV1(name, mac.map(|mac| mac.0), ip)),
+            bmc.map(|Bmc { name, mac, ip, switch_port, unapproved }| {
+                BmcV1(name, mac.map(|mac| mac.0), ip, switch_port, unapproved)
+            }),
         );
-        Self::V1 { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
+        Self::V1 {
+            name,
+            aliases,
+            interfaces,
+            bmc,
+            switch_port,
+            serial,
+            profile,
+            firmware,
+            local_boot,
+            labels,
+            vars,
+        }
     }
 }
 
 impl From<NodeRecord> for Node {
     fn from(record: NodeRecord) -> Self {
-        let NodeRecord::V1 { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars } =
-            record;
+        let NodeRecord::V1 {
+            name,
+            aliases,
+            interfaces,
+            bmc,
+            switch_port,
+            serial,
+            profile,
+            firmware,
+            local_boot,
+            labels,
+            vars,
+        } = record;
         let interface = |InterfaceV1(name, mac, ip, ipv6)| Interface { name, mac: mac.map(Mac), ip, ipv6 };
         let (interfaces, bmc) = (
             interfaces.into_iter().map(interface).collect(),
-            bmc.map(|BmcV1(name, mac, ip)| Bmc { name, mac: mac.map(Mac), ip }),
+            bmc.map(|BmcV1(name, mac, ip, switch_port, unapproved)| Bmc {
+                name,
+                mac: mac.map(Mac),
+                ip,
+                switch_port,
+                unapproved,
+            }),
         );
-        Self { name, aliases, interfaces, bmc, profile, firmware, local_boot, labels, vars }
+        Self {
+            name,
+            aliases,
+            interfaces,
+            bmc,
+            switch_port,
+            serial,
+            profile,
+            firmware,
+            local_boot,
+            labels,
+            vars,
+        }
     }
 }
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rackboot_contract::api::BmcLogin;
 use rackboot_contract::edit::Changes;
+use rackboot_contract::hardware::{Features, Identity, Observed, Origin, Survey};
 use rackboot_contract::intent::{Intent, Interim};
 use rackboot_contract::layers::Baseline;
 use rackboot_contract::model::{Mac, Node, NodeId, ProfileHistory};
@@ -17,6 +19,7 @@ use redb::{BackendError, StorageBackend};
 use serde_json::{Value, json};
 
 use super::database::Access;
+use super::hardware::{BMCS, BOARDS, SIGHTINGS, SUMMARIES, Writes};
 use super::*;
 use crate::history::History;
 
@@ -270,12 +273,51 @@ fn dump(state: &StateDir) -> Value {
         "baseline": file.read_part::<Baseline>(Part::Baseline).unwrap(),
         "unsettled": file.read_part::<Offer>(Part::Unsettled).unwrap(),
         "held": file.read_part::<Offer>(Part::Held).unwrap(),
+        "logins": file.read_part::<Vec<BmcLogin>>(Part::Logins).unwrap(),
     });
-    json!({"intent": contents_of(&intent), "plane": plane, "leases": leases, "clock": clock.as_secs(), "timelines": subjects.map(timeline)})
+    let mut file = state.hardware();
+    let Observed { sightings, surveys } = file.observed().unwrap();
+    let hardware = json!({
+        "sightings": sightings,
+        "facts": file.facts(&surveys[0].origin).unwrap(),
+        "summary": file.get(SUMMARIES, &surveys[0].origin).unwrap(),
+        "surveys": surveys,
+        "bmc": file.get(BMCS, NodeId(1)).unwrap(),
+        "boards": file.get(BOARDS, NodeId(1)).unwrap(),
+    });
+    json!({"intent": contents_of(&intent), "plane": plane, "hardware": hardware, "leases": leases, "clock": clock.as_secs(), "timelines": subjects.map(timeline)})
 }
 
 fn sample(format: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("samples/format-{format}"))
+}
+
+fn hardware_sample() -> Writes {
+    fn read<T: DeserializeOwned>(value: Value) -> T {
+        serde_json::from_value(value).unwrap()
+    }
+    let (mac, mut writes) = ("02:00:00:00:00:11", Writes::default());
+    let features: Features = read(json!({
+        "flags": {"cpu.cpuid": {"elements": {"AVX2": {}}}},
+        "attributes": {"system.dmiid": {"elements": {"product_name": "R1", "product_serial": "SN1"}}},
+        "instances": {"network.device": {"elements": [{"attributes": {"mac": mac, "switch_port": "sw1:eth1/7"}}]}},
+    }));
+    for origin in [
+        Origin::Probe(mac.parse().unwrap()),
+        Origin::Redfish { node: NodeId(1), system: "/redfish/v1/Systems/1".into() },
+    ] {
+        writes.put_survey(&Survey { origin, unix_ms: 7, identity: Identity::of(&features) }, &features);
+    }
+    let sighting =
+        json!({"mac": mac, "address": "192.0.2.200", "boots": true, "firmware": "bios", "probe_attempts": 1});
+    writes.put(SIGHTINGS, mac, &read(sighting));
+    writes.put(BMCS, NodeId(1), &read(json!({"key": "ee".repeat(32), "state": "ok", "read_unix_ms": 8})));
+    writes.put(
+        BOARDS,
+        NodeId(1),
+        &read(json!([{"serial": "SN0", "mac": "02:00:00:00:00:10", "until_unix_ms": 6}])),
+    );
+    writes
 }
 
 /// Writes one of everything, in today's format.
@@ -284,13 +326,14 @@ fn write_sample(folder: &Path) -> Value {
     let file = |byte: &str| json!({"source": format!("s3://boot/{byte}"), "sha256": byte.repeat(32), "size": 1000, "link": byte == "cc"});
     let mut history = ProfileHistory { last_number: 4, revisions: Vec::new() };
     for cmdline in ["quiet", "host={{ name }}"] {
-        let profile = json!({"name": "compute", "kernel": file("aa"), "initrds": [file("bb")], "files": {"root": file("cc")}, "cmdline": cmdline, "select": "rack=r1", "priority": -3});
+        let profile = json!({"name": "compute", "kernel": file("aa"), "initrds": [file("bb")], "files": {"root": file("cc")}, "cmdline": cmdline, "select": "rack=r1", "priority": -3, "templates": {"user-data": "#cloud-config\n"}});
         history.push(serde_json::from_value(profile).unwrap(), 1_800_000_000_000);
     }
     let node = json!({
         "name": "n1", "aliases": ["x1"], "profile": "compute", "firmware": "uefi-x64", "local_boot": "sanboot",
         "interfaces": [{"name": "eth0", "mac": "02:00:00:00:00:11", "ip": "192.0.2.11", "ipv6": "2001:db8::11"}, {"name": "ib0", "ip": "203.0.113.11"}],
-        "bmc": {"mac": "02:00:00:00:00:b1", "ip": "192.0.2.51"}, "labels": {"rack": "r1"}, "vars": {"role": "größe"},
+        "bmc": {"mac": "02:00:00:00:00:b1", "ip": "192.0.2.51", "name": "x1b", "switch_port": "m1:7", "unapproved": true},
+        "switch_port": "sw1:eth1/7", "serial": "SN1", "labels": {"rack": "r1"}, "vars": {"role": "größe"},
     });
     let interim = Interim { revision: history.revisions.first().cloned(), nodes: vec![NodeId(1)] };
     let (generation, upstream) = (format!("7-{}", "ab".repeat(16)), json!(history.live().unwrap().profile));
@@ -321,6 +364,7 @@ fn write_sample(folder: &Path) -> Value {
         Part::Baseline.set(&baseline),
         Part::Unsettled.set(&offer),
         Part::Held.set(&offer),
+        Part::Logins.set(&json!([{"nodes": "all", "user": "admin", "password": "sample", "port": 8443}])),
     ];
     let profiles =
         [("compute", history), ("removed", ProfileHistory { last_number: 9, revisions: Vec::new() })];
@@ -340,6 +384,7 @@ fn write_sample(folder: &Path) -> Value {
     let declined =
         Lease { address: [192, 0, 2, 201].into(), state: LeaseState::Declined, hostname: None, ..bound };
     state.leases().commit([&bound, &declined], Duration::from_secs(1234)).unwrap();
+    state.hardware().commit(hardware_sample()).unwrap();
     crate::history::tests::write_every_event(state.history());
     dump(&state)
 }

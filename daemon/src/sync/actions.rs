@@ -1,14 +1,19 @@
 //! Dropping overrides, and running what the plane asks for at most once.
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 use rackboot_admin::{Actor, Error, edit};
-use rackboot_contract::api::OverrideChoice;
+use rackboot_contract::api::{OverrideChoice, Power};
 use rackboot_contract::edit::{Edit, Report};
 use rackboot_contract::intent::Intent;
 use rackboot_contract::layers;
+use rackboot_contract::model::NodeId;
 use rackboot_contract::sync::{Action, Dropped, Nonce, Outcome, OutcomeState};
 
 use super::Follower;
+use crate::bmc::{Work, start_job};
+use crate::serve::Shared;
 use crate::store::Part;
 
 /// The plane hands out an action only once. These guard against a replay, and carry outcomes through an outage.
@@ -36,17 +41,22 @@ impl Follower<'_> {
         self.undo(&dropped, who, choice.dry_run)
     }
 
-    fn record(&mut self, id: Nonce, state: OutcomeState, message: String) -> Result<(), Error> {
+    fn record(&mut self, id: Nonce, outcome: Outcome) -> Result<(), Error> {
         let mut following = self.following()?;
         following.actions.retain(|(other, _)| *other != id);
-        following.actions.push((id, Outcome { state, message: format!("{message:.1000}") }));
+        following.actions.push((id, outcome));
         following.actions.drain(..following.actions.len().saturating_sub(ACTIONS_KEPT));
         self.write(&[Part::Following.set(&following)])
     }
 
     /// Runs an action that was just claimed. None is one of a kind that we do not know.
-    pub(super) fn act(&mut self, id: Nonce, action: Option<Action>) -> Result<(), Error> {
-        self.record(id, OutcomeState::Unknown, "the controller stopped in the middle of it".into())?;
+    pub(super) fn act(
+        &mut self,
+        shared: &Arc<Shared>,
+        id: Nonce,
+        action: Option<Action>,
+    ) -> Result<(), Error> {
+        self.record(id, Outcome::new(OutcomeState::Unknown, "the controller stopped in the middle of it"))?;
         let view = self.shared.sync.view();
         let local_ids: HashMap<_, _> = view
             .iter()
@@ -69,15 +79,44 @@ impl Follower<'_> {
                     .cancel_installs(&nodes, false)
                     .map(|installs| Report { installs, ..Report::default() })
             }
+            Some(Action::Power { nodes, power }) => {
+                match start_power(shared, id, nodes.into_iter().map(local_id).collect(), power) {
+                    Ok(()) => return Ok(()),
+                    Err(error) => Err(error),
+                }
+            }
             None => Err(Error::BadRequest("this kind of action needs a newer rackboot".into())),
         };
-        match outcome {
-            Ok(report) => self.record(id, OutcomeState::Done, report.lines().join("; ")),
+        let outcome = match outcome {
+            Ok(report) => Outcome::new(OutcomeState::Done, &report.lines().join("; ")),
             Err(Error::Refused(problems)) => {
                 let causes: Vec<String> = problems.iter().map(ToString::to_string).collect();
-                self.record(id, OutcomeState::Failed, causes.join("; "))
+                Outcome::new(OutcomeState::Failed, &causes.join("; "))
             }
-            Err(error) => self.record(id, OutcomeState::Failed, error.to_string()),
-        }
+            Err(error) => Outcome::new(OutcomeState::Failed, &error.to_string()),
+        };
+        self.record(id, outcome)
     }
+}
+
+/// It goes on after this returns. Until it ends, what is stored says that it was interrupted.
+fn start_power(shared: &Arc<Shared>, id: Nonce, nodes: Vec<NodeId>, power: Power) -> Result<(), Error> {
+    let intent = shared.tables.load().intent.clone();
+    let served: HashMap<NodeId, _> = intent.inventory.nodes().map(|node| (node.id(), node)).collect();
+    let found: Vec<_> = nodes.iter().filter_map(|id| served.get(id).copied()).collect();
+    if found.len() < nodes.len() {
+        let missing = nodes.len() - found.len();
+        return Err(Error::Conflict(format!(
+            "nothing was switched, since this controller does not serve {missing} of these nodes"
+        )));
+    }
+    let on_end = |shared: &Shared, id, outcome| {
+        if let Err(error) = Follower::of(shared).record(id, outcome) {
+            tracing::warn!("cannot record the plane's action {id}: {error}");
+        }
+        shared.sync.notice_change();
+    };
+    let job = start_job(shared, (id, Work::Power(power)), (&intent.inventory, &found), Some(on_end), false)?;
+    tracing::info!("the plane: {}", job.what);
+    Ok(())
 }

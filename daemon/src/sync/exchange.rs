@@ -31,7 +31,7 @@ const REST_FACTOR: u32 = 30;
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
 /// Tries each of the plane's URLs in turn. It ends well when someone wants a new start.
-pub(super) async fn round(shared: &Shared, link: &Link, waiters: &mut Waiters) -> Result<(), Trouble> {
+pub(super) async fn round(shared: &Arc<Shared>, link: &Link, waiters: &mut Waiters) -> Result<(), Trouble> {
     let mut troubles = Vec::<Trouble>::new();
     for position in 0..link.urls.len() {
         let passed_over = troubles.iter().map(|trouble| trouble.message.clone()).collect();
@@ -55,7 +55,7 @@ pub(super) async fn round(shared: &Shared, link: &Link, waiters: &mut Waiters) -
 }
 
 struct Session<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     link: &'a Link,
     plane: Plane,
     position: usize,
@@ -147,7 +147,7 @@ impl Session<'_> {
                 && let Some(action) = self.plane.claim(id).await?
             {
                 let mut follower = Follower::of(self.shared);
-                if let Err(error) = follower.act(id, action) {
+                if let Err(error) = follower.act(self.shared, id, action) {
                     tracing::warn!("cannot record the plane's action {id}: {error}");
                 }
                 follower.review();

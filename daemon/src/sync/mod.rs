@@ -14,7 +14,7 @@ mod reporting;
 mod rounds;
 pub mod routes;
 pub mod status;
-mod web;
+pub mod web;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -44,6 +44,7 @@ pub struct Sync {
     /// Those that upstream's profiles name.
     files: Mutex<HashSet<Digest>>,
     ledger: Mutex<Option<Ledger>>,
+    hardware: Mutex<reporting::HardwareNews>,
     boot_states: Mutex<openchami::write_back::BootStates>,
     contact: Mutex<Contact>,
     fetch_failures: Mutex<HashMap<Digest, fetch::Failure>>,
@@ -63,6 +64,12 @@ struct View {
     other_ids: HashMap<NodeId, Option<NodeId>>,
 }
 
+impl View {
+    fn upstream_id(&self, local: NodeId) -> Option<NodeId> {
+        self.other_ids.get(&local).copied().unwrap_or(Some(local))
+    }
+}
+
 /// How talking to the plane has gone since the start.
 #[derive(Default, Clone)]
 struct Contact {
@@ -79,8 +86,8 @@ struct Contact {
     images_failure: Option<String>,
     /// Of OpenCHAMI's cloud-init server.
     documents_failure: Option<String>,
-    /// Of writing boot states, and local nodes, to SMD.
-    write_failures: [Option<String>; 2],
+    /// Of writing boot states, local nodes and hardware to SMD.
+    write_failures: [Option<String>; 3],
 }
 
 impl Sync {
@@ -108,6 +115,11 @@ impl Sync {
     pub fn note_events(&self, events: &[(Subject, Entry)]) {
         reporting::note_events(self, events);
         openchami::write_back::note_events(self, events);
+    }
+
+    /// Takes, for each node of whose hardware anything is known, a number that changes when that does.
+    pub fn note_hardware(&self, marks: Vec<(NodeId, u64)>) {
+        reporting::note_hardware(self, marks);
     }
 
     /// Call it when the configuration or the host's networks have changed.

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{Follower, Sync, View, status};
+use crate::hardware::views::{Outline, outlines};
 use crate::history::{self, Entry};
 use crate::serve::Shared;
 
@@ -40,8 +41,11 @@ pub(super) fn publish(shared: &Shared) {
     follower.review();
     let Some(view) = shared.sync.view().filter(|view| view.following.link().is_some()) else { return };
     let standing = (ObservationKey::Status, raw(&status::standing(shared, &view)));
-    let outcomes =
-        view.following.actions.iter().map(|(id, outcome)| (ObservationKey::Action(*id), raw(outcome)));
+    let outcomes = view.following.actions.iter().map(|(id, stored)| {
+        let current = shared.bmcs.jobs.get(*id).and_then(|job| job.outcome);
+        (ObservationKey::Action(*id), raw(current.as_ref().unwrap_or(stored)))
+    });
+    let outcomes: Vec<_> = outcomes.collect();
     let mut ledger = shared.sync.ledger.lock();
     let Some(current) = ledger.as_mut() else { return };
     current.publish(view.overrides.iter().cloned().chain([standing]).chain(outcomes));
@@ -66,12 +70,15 @@ pub(super) fn start_over(shared: &Shared) {
 /// Marks the timelines that the plane cannot have: all at first, and then those of nodes that it has come to know.
 pub(super) fn follow_view(shared: &Shared, before: Option<&View>) {
     let sync = &shared.sync;
+    shared.hardware.notice_change();
     let Some(view) = sync.view().filter(|view| view.following.link().is_some()) else {
         return *sync.ledger.lock() = None;
     };
     let is_first = sync.ledger.lock().is_none();
     if is_first {
         *sync.ledger.lock() = Some(Ledger::new(new_nonce()));
+        *sync.hardware.lock() = HardwareNews::default();
+        shared.hardware.notice_change();
     }
     let intent = shared.tables.load().intent.clone();
     let is_news = |id: &NodeId| {
@@ -99,14 +106,47 @@ fn touch(sync: &Sync, subjects: impl Iterator<Item = Subject>) {
     }
 }
 
-/// The oldest changes, with the timelines that they need.
-pub(super) struct Gathered {
-    batch: Batch,
-    /// By local id, each with the plane's id.
-    timelines: HashMap<NodeId, (NodeId, Vec<(Subject, Entry)>)>,
+#[derive(Default)]
+pub(super) struct HardwareNews {
+    /// Of what upstream has been, or is about to be, told.
+    marks: HashMap<NodeId, u64>,
+    /// With OpenCHAMI, the nodes that SMD has yet to hear of.
+    pub unwritten: HashSet<NodeId>,
 }
 
-pub(super) fn gather(shared: &Shared, even_if_empty: bool) -> Option<Gathered> {
+/// Only a primary reports hardware, since only it reads BMCs and enrols.
+pub(super) fn note_hardware(sync: &Sync, marks: Vec<(NodeId, u64)>) {
+    let view = sync.view().filter(|_| !sync.is_secondary());
+    let known =
+        marks.into_iter().filter_map(|(id, mark)| Some((id, mark ^ view.as_ref()?.upstream_id(id)?.0)));
+    let (marks, mut ledger, mut news): (HashMap<_, _>, _, _) =
+        (known.collect(), sync.ledger.lock(), sync.hardware.lock());
+    let before = std::mem::replace(&mut news.marks, marks);
+    let HardwareNews { marks, unwritten } = &mut *news;
+    unwritten.retain(|id| marks.contains_key(id));
+    for &id in marks.keys().chain(before.keys()).filter(|id| marks.get(*id) != before.get(*id)) {
+        match ledger.as_mut() {
+            Some(ledger) => {
+                ledger.touch(ObservationKey::Hardware(id));
+                sync.report_due.notify_one();
+            }
+            None => drop(unwritten.insert(id)),
+        }
+    }
+}
+
+/// The oldest changes, with what they need.
+pub(super) struct Gathered<'a> {
+    shared: &'a Shared,
+    batch: Batch,
+    /// By local id, as are the other two.
+    upstream_ids: HashMap<NodeId, NodeId>,
+    timelines: HashMap<NodeId, Vec<(Subject, Entry)>>,
+    /// None if they cannot be read.
+    outlines: Option<HashMap<NodeId, Outline>>,
+}
+
+pub(super) fn gather(shared: &Shared, even_if_empty: bool) -> Option<Gathered<'_>> {
     let view = shared.sync.view()?;
     let batch = {
         let ledger = shared.sync.ledger.lock();
@@ -115,36 +155,59 @@ pub(super) fn gather(shared: &Shared, even_if_empty: bool) -> Option<Gathered> {
             .filter(|ledger| even_if_empty || ledger.unreported() > 0)?
             .oldest(CHANGES_AT_ONCE, unix_ms())
     };
-    let (intent, touched) =
-        (shared.tables.load().intent.clone(), batch.timelines().collect::<HashSet<NodeId>>());
-    let nodes = intent.inventory.nodes().filter(|node| touched.contains(&node.id())).filter_map(|node| {
-        let upstream_id = view.other_ids.get(&node.id()).copied().unwrap_or(Some(node.id()))?;
-        Some(((node.id(), upstream_id), history::subjects_of(node)))
-    });
-    let (ids, machines): (Vec<_>, Vec<_>) = nodes.unzip();
-    let timelines = ids.into_iter().zip(shared.history.timelines(&machines));
+    let (intent, mut with_events, mut with_hardware) =
+        (shared.tables.load().intent.clone(), HashSet::new(), HashSet::new());
+    for key in batch.touched() {
+        match key {
+            ObservationKey::Timeline(id) => with_events.insert(*id),
+            ObservationKey::Hardware(id) => with_hardware.insert(*id),
+            _ => false,
+        };
+    }
+    let nodes = intent
+        .inventory
+        .nodes()
+        .filter(|node| with_events.contains(&node.id()) || with_hardware.contains(&node.id()));
+    let nodes: Vec<_> = nodes.filter_map(|node| Some((node, view.upstream_id(node.id())?))).collect();
+    let active = nodes.iter().filter(|(node, _)| with_events.contains(&node.id()));
+    let (ids, machines): (Vec<_>, Vec<_>) =
+        active.map(|(node, _)| (node.id(), history::subjects_of(*node))).unzip();
+    let outlines = (!with_hardware.is_empty())
+        .then(|| outlines(shared, &intent.inventory, &|id| with_hardware.contains(&id)));
     Some(Gathered {
+        shared,
         batch,
-        timelines: timelines.map(|((id, upstream_id), entries)| (id, (upstream_id, entries))).collect(),
+        upstream_ids: nodes.iter().map(|(node, upstream_id)| (node.id(), *upstream_id)).collect(),
+        timelines: ids.into_iter().zip(shared.history.timelines(&machines)).collect(),
+        outlines: outlines.and_then(Result::ok),
     })
 }
 
-impl Gathered {
+impl Gathered<'_> {
     pub fn is_sent(&self) -> bool {
         self.batch.is_sent()
     }
 
     pub fn next_report(&mut self) -> Report {
         self.batch.next_report(|key| {
-            let ObservationKey::Timeline(id) = key else { return None };
-            let (upstream_id, timeline) = self.timelines.remove(id)?;
-            let newest = &timeline[timeline.len().saturating_sub(EVENTS_PER_NODE)..];
-            let entries: Vec<TimelineEntry> =
-                newest.iter().map(|(subject, entry)| entry.view(*subject)).collect();
-            Some(Observation {
-                key: ObservationKey::Timeline(upstream_id).to_string(),
-                value: Some(raw(&entries)),
-            })
+            let (key, value) = match key {
+                ObservationKey::Timeline(id) => {
+                    let timeline = self.timelines.remove(id)?;
+                    let newest = &timeline[timeline.len().saturating_sub(EVENTS_PER_NODE)..];
+                    let entries: Vec<TimelineEntry> =
+                        newest.iter().map(|(subject, entry)| entry.view(*subject)).collect();
+                    (ObservationKey::Timeline(*self.upstream_ids.get(id)?), Some(raw(&entries)))
+                }
+                ObservationKey::Hardware(id) => {
+                    let hardware = self.outlines.as_ref()?.get(id).map(|outline| outline.whole(self.shared));
+                    (
+                        ObservationKey::Hardware(*self.upstream_ids.get(id)?),
+                        hardware.transpose().ok()?.as_ref().map(raw),
+                    )
+                }
+                _ => return None,
+            };
+            Some(Observation { key: key.to_string(), value })
         })
     }
 }

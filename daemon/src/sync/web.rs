@@ -48,7 +48,7 @@ impl Trouble {
 }
 
 /// The deepest cause, which is the one that says something.
-pub(super) fn cause_of(error: reqwest::Error) -> String {
+pub fn cause_of(error: reqwest::Error) -> String {
     let error = error.without_url();
     let deepest = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     let is_cut_short = deepest
@@ -62,7 +62,7 @@ pub(super) fn cause_of(error: reqwest::Error) -> String {
 }
 
 /// Whom it trusts is left to the caller.
-pub(super) fn client_builder() -> ClientBuilder {
+pub fn client_builder() -> ClientBuilder {
     // A waiting watch ends by itself, so probes would only add traffic.
     Client::builder()
         .user_agent(concat!("rackboot/", env!("CARGO_PKG_VERSION")))

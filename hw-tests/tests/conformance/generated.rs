@@ -77,8 +77,14 @@ fn admin_api_matches_its_document(storage: Storage) {
     join(&plane);
     let token = plane.cli("token add schemathesis --write");
     // These take selectors, whose grammar no schema states, and refuse edits that break the inventory's rules.
-    let with_selectors =
-        ["/v1/edits", "/v1/nodes/search", "/v1/moves/force", "/v1/overrides/accept", "/v1/overrides/drop", "/v1/installs"];
+    let with_selectors = [
+        "/v1/edits",
+        "/v1/nodes/search",
+        "/v1/moves/force",
+        "/v1/overrides/accept",
+        "/v1/overrides/drop",
+        "/v1/installs",
+    ];
     // It tries the names that it has seen, and would otherwise revoke its own token.
     let spared = "[[operations]]\ninclude-path = \"/v1/tokens/{name}/revoke\"\nparameters.name = \"spare\"\n";
     plane.cli("token add spare");

@@ -127,7 +127,8 @@ fn a_filter_on_a_block_works_or_is_refused() {
 fn a_cloud_config_whose_header_is_not_first_is_refused() {
     let rack = Rack::with_linux();
     for above in ["# made by hand\n", "---\n"] {
-        let refusal = rack.try_template("user-data", format!("{above}#cloud-config\nhostname: a\n")).unwrap_err();
+        let refusal =
+            rack.try_template("user-data", format!("{above}#cloud-config\nhostname: a\n")).unwrap_err();
         assert_says(&refusal, &["user-data", "put that line first"]);
     }
     rack.set_template("user-data", "\n#cloud-config\n# made by hand\nhostname: a\n");
@@ -137,6 +138,9 @@ fn a_cloud_config_whose_header_is_not_first_is_refused() {
 fn a_value_that_looks_like_a_marker_stays_as_it_is() {
     let rack = Rack::with_linux();
     rack.daemon.cli("node set n1 --var v=\u{fdd0}0\u{fdd1}");
-    rack.set_template("note", "{{ name }} {{ vars.v }} {% set both %}{{ name }}{{ vars.v }}{% endset %}{{ both | upper }}");
+    rack.set_template(
+        "note",
+        "{{ name }} {{ vars.v }} {% set both %}{{ name }}{{ vars.v }}{% endset %}{{ both | upper }}",
+    );
     assert_eq!(rack.n(1).document("note"), "n1 \u{fdd0}0\u{fdd1} N1\u{fdd0}0\u{fdd1}");
 }

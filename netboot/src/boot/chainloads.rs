@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 /// A loader asks for its script well within this, and a server takes longer to restart.
 const MEMORY: Duration = Duration::from_secs(90);
 
-/// Holds reserved addresses only, so the inventory bounds it.
+/// Holds only reserved addresses and those of pools with a probe, which bounds it.
 #[derive(Default)]
 pub struct Chainloads(HashMap<Ipv4Addr, (u8, Duration)>);
 

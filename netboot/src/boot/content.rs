@@ -7,6 +7,7 @@ use rackboot_contract::inventory::PortRef;
 use rackboot_contract::model::{Digest, FileRole, NodeId, Revision};
 use rackboot_contract::template::{Boot, Document, PHONE_HOME_PATH};
 
+use super::probe::{FACTS_PATH, ORDERS_PATH, PROBE_FILES, PROBE_FOLDER, ProbeCall};
 use super::{LOADER_FOLDER, SCRIPT_PATH, Script};
 use crate::event::{Event, Refusal};
 use crate::tables::Tables;
@@ -39,6 +40,10 @@ impl Path {
         path.split(|&byte| byte == b'/').next() == Some(PHONE_HOME_PATH.as_bytes())
     }
 
+    pub fn is_facts(&self) -> bool {
+        self.0 == FACTS_PATH.as_bytes()
+    }
+
     pub fn printable(&self) -> Box<str> {
         Event::printable(&self.0)
     }
@@ -59,6 +64,9 @@ pub enum Content<'a> {
         name: &'a str,
     },
     PhoneHome(NodeId),
+    /// A name in `probe_dir`.
+    ProbeFile(&'static str),
+    Probe(ProbeCall),
     /// A path below `files_dir`, without `..`. The caller must still keep symbolic links inside.
     File(&'a [u8]),
 }
@@ -80,7 +88,25 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
     }
     let path = str::from_utf8(&path.0).map_err(|_| Refusal::NotFound)?;
     if let SCRIPT_PATH | OPENCHAMI_SCRIPT_PATH = path {
-        return Script::for_address(tables, client).map(Content::Script).ok_or(Refusal::NotANode);
+        let of_stranger = || tables.site.probes_at(client).then_some(Content::Probe(ProbeCall::Script));
+        return Script::for_address(tables, client)
+            .map(Content::Script)
+            .or_else(of_stranger)
+            .ok_or(Refusal::NotANode);
+    }
+    if let Some(wanted) = path.strip_prefix(PROBE_FOLDER) {
+        if !tables.site.probes_at(client) {
+            port()?;
+        }
+        return match path {
+            FACTS_PATH => Ok(Content::Probe(ProbeCall::Facts)),
+            ORDERS_PATH => Ok(Content::Probe(ProbeCall::Orders)),
+            _ => PROBE_FILES
+                .into_iter()
+                .find(|name| *name == wanted)
+                .map(Content::ProbeFile)
+                .ok_or(Refusal::NotFound),
+        };
     }
     if let Some(wanted) = path.strip_prefix(LOADER_FOLDER) {
         let found = tables.site.host.loaders.iter().find(|(_, name)| *name == wanted);

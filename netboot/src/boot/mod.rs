@@ -2,6 +2,7 @@
 
 mod chainloads;
 mod content;
+mod probe;
 mod script;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use rackboot_contract::model::Firmware;
 
 pub use chainloads::Chainloads;
 pub use content::{COPIES_FOLDER, Content, Path, lookup};
+pub use probe::{Errand, FACTS_PATH, ORDERS_PATH, PROBE_FILES, ProbeCall, REBOOT_ORDER, WAIT_ORDER};
 pub use script::Script;
 
 pub(crate) const SCRIPT_PATH: &str = "boot.ipxe";

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Deserializer};
 
-pub use network::{NetworkConfig, Route};
+pub use network::{NetworkConfig, Route, Span};
 pub use openchami::{BootService, Oauth2, OpenchamiConfig, Tokensmith};
 pub use record::RecordConfig;
 
@@ -22,6 +22,11 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub files_dir: PathBuf,
     pub loader_dir: PathBuf,
+    pub probe_dir: PathBuf,
+    /// How long a probe waits to be claimed.
+    pub probe_wait: Span,
+    /// Where BMCs may be looked for, beside the served subnets.
+    pub bmc_subnets: Vec<Ipv4Net>,
     pub socket: PathBuf,
     pub http_port: u16,
     pub metrics_listen: Option<SocketAddr>,
@@ -49,6 +54,9 @@ impl Default for Config {
             state_dir: "/var/lib/rackboot".into(),
             files_dir: "/srv/rackboot".into(),
             loader_dir: "/usr/lib/ipxe".into(),
+            probe_dir: "/usr/lib/rackboot/probe".into(),
+            probe_wait: Span(600),
+            bmc_subnets: Vec::new(),
             socket: "/run/rackboot/api.sock".into(),
             http_port: 80,
             metrics_listen: None,

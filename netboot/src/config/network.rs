@@ -22,7 +22,9 @@ pub struct NetworkConfig {
     pub server_address: Option<Ipv4Addr>,
     pub pool: Option<Pool>,
     pub conflict_check: bool,
-    pub lease_time: LeaseTime,
+    /// Unknown machines boot the probe.
+    pub probe: bool,
+    pub lease_time: Span,
     pub router: Option<Ipv4Addr>,
     /// None is this server.
     pub dns: Option<Vec<Ipv4Addr>>,
@@ -42,7 +44,8 @@ impl Default for NetworkConfig {
             server_address: None,
             pool: None,
             conflict_check: true,
-            lease_time: LeaseTime(12 * 3600),
+            probe: false,
+            lease_time: Span(12 * 3600),
             router: None,
             dns: None,
             search: None,
@@ -64,9 +67,9 @@ pub struct Route {
 /// In seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "toml::Value")]
-pub struct LeaseTime(pub u32);
+pub struct Span(pub u32);
 
-impl TryFrom<toml::Value> for LeaseTime {
+impl TryFrom<toml::Value> for Span {
     type Error = Invalid;
 
     fn try_from(value: toml::Value) -> Result<Self, Invalid> {
@@ -78,7 +81,7 @@ impl TryFrom<toml::Value> for LeaseTime {
     }
 }
 
-impl FromStr for LeaseTime {
+impl FromStr for Span {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
@@ -93,7 +96,7 @@ impl FromStr for LeaseTime {
         seconds
             .filter(|seconds| (10..=365 * 86_400).contains(seconds))
             .map(Self)
-            .ok_or_else(|| Invalid::new(text, "a lease time", cause))
+            .ok_or_else(|| Invalid::new(text, "a length of time", cause))
     }
 }
 
@@ -165,6 +168,9 @@ impl NetworkConfig {
         }
         if self.mtu.is_some_and(|mtu| mtu < 576) {
             return Err("mtu must be at least 576".into());
+        }
+        if self.probe && self.pool.is_none() {
+            return Err("probe needs a pool, from which unknown machines get their addresses".into());
         }
         let Some(net) = self.subnet else {
             let needs_subnet = self.pool.is_some() || self.router.is_some() || !self.routes.is_empty();

@@ -42,7 +42,7 @@ impl Request<'_> {
     }
 
     /// The first architecture that we support, and whether it boots over HTTP; or else the first that was named.
-    fn architecture(&self) -> Result<(Firmware, bool), u16> {
+    pub fn architecture(&self) -> Result<(Firmware, bool), u16> {
         let listed = self.option(code::ARCHITECTURE).unwrap_or_default().as_chunks().0;
         let in_class =
             || str::from_utf8(self.vendor_class().split(|&byte| byte == b':').nth(2)?).ok()?.parse().ok();

@@ -94,6 +94,19 @@ pub enum Event {
     Up,
     /// It asked for the kernel of the installer that was armed for it.
     InstallStarted,
+    ProbeScript {
+        protocol: Protocol,
+    },
+    FactsReceived,
+    /// This MAC address became the subject's.
+    Enrolled([u8; 6]),
+    /// Each board by its serial number or, where that is unknown, its MAC address.
+    Replaced {
+        old: Box<str>,
+        new: Box<str>,
+    },
+    /// What came of a power command.
+    Power(Box<str>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +138,8 @@ pub enum Protocol {
     Dns,
     Tftp,
     Http,
+    Discovery,
+    Bmc,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
@@ -200,6 +215,8 @@ pub enum Refusal {
     NotArmed,
     TemplateFails,
     NotStored,
+    BadFacts,
+    FactsNotStored,
 }
 
 impl Event {
@@ -218,9 +235,12 @@ impl Event {
             | Self::Interrupted { protocol, .. }
             | Self::Refused { protocol, .. }
             | Self::Script { protocol, .. }
-            | Self::ScriptFailed { protocol, .. } => protocol,
+            | Self::ScriptFailed { protocol, .. }
+            | Self::ProbeScript { protocol } => protocol,
             Self::Lookup { .. } => Protocol::Dns,
-            Self::Up | Self::InstallStarted => Protocol::Http,
+            Self::Up | Self::InstallStarted | Self::FactsReceived => Protocol::Http,
+            Self::Enrolled(_) | Self::Replaced { .. } => Protocol::Discovery,
+            Self::Power(_) => Protocol::Bmc,
             _ => Protocol::Dhcp,
         }
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use rackboot_contract::model::Mac;
+
 use super::{Assignment, BootOffer, Event, Ignored, Interruption, Lookup, Nak, Refusal};
 
 impl Display for Event {
@@ -34,6 +36,11 @@ impl Display for Event {
             Self::ScriptFailed { cause, .. } => write!(f, "told it to wait, because {cause}"),
             Self::Up => f.write_str("up"),
             Self::InstallStarted => f.write_str("the install starts, and is no longer armed"),
+            Self::ProbeScript { .. } => f.write_str("sent the boot script for the probe"),
+            Self::FactsReceived => f.write_str("it reported its hardware"),
+            Self::Enrolled(mac) => write!(f, "enrolled {}", Mac(*mac)),
+            Self::Replaced { old, new } => write!(f, "the board {new} replaced {old}"),
+            Self::Power(result) => f.write_str(result),
         }
     }
 }
@@ -142,6 +149,8 @@ impl Display for Refusal {
             Self::NotArmed => "no install is armed for the node",
             Self::TemplateFails => "its template fails; see `rackboot render`",
             Self::NotStored => "the start of the install cannot be stored",
+            Self::BadFacts => "these are not facts as `rackboot probe --send` sends them",
+            Self::FactsNotStored => "the facts cannot be stored",
         })
     }
 }

@@ -48,10 +48,14 @@ impl ReadRequest {
 pub fn error_packet(refusal: Refusal) -> Vec<u8> {
     let code = match refusal {
         Refusal::NotFound => ErrorCode::FileNotFound,
-        Refusal::TextMode | Refusal::BadRequest | Refusal::BadRange => ErrorCode::IllegalOperation,
-        Refusal::Unreadable | Refusal::Damaged | Refusal::TemplateFails | Refusal::NotStored => {
-            ErrorCode::NotDefined
+        Refusal::TextMode | Refusal::BadRequest | Refusal::BadRange | Refusal::BadFacts => {
+            ErrorCode::IllegalOperation
         }
+        Refusal::Unreadable
+        | Refusal::Damaged
+        | Refusal::TemplateFails
+        | Refusal::NotStored
+        | Refusal::FactsNotStored => ErrorCode::NotDefined,
         Refusal::OutsideServedFolders
         | Refusal::UnservedAddress
         | Refusal::NotANode

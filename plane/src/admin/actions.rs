@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use rackboot_admin::http::{answer, json};
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Error, edit, unix_ms};
-use rackboot_contract::api::{ActionState, ActionView, InstallOrder, Issued};
+use rackboot_contract::api::{ActionState, ActionView, InstallOrder, Issued, PowerOrder};
 use rackboot_contract::edit::Problem;
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::NodeId;
@@ -94,14 +94,10 @@ pub async fn show_action(State(plane): Server, Path(id): Path<Nonce>) -> Respons
 
 fn by_primary<'a>(
     fleet: &'a Fleet,
-    order: &InstallOrder,
+    nodes: Result<Vec<NodeRef<'a>>, String>,
 ) -> Result<BTreeMap<&'a String, Vec<NodeRef<'a>>>, Error> {
     let (mut groups, mut problems) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-    for node in order
-        .nodes
-        .choose(&fleet.intent.inventory)
-        .map_err(|cause| Error::Refused(vec![Problem::general(cause)]))?
-    {
+    for node in nodes.map_err(|cause| Error::Refused(vec![Problem::general(cause)]))? {
         match fleet.registry.home_of(node, &fleet.intent).and_then(|domain| fleet.registry.primary_of(domain))
         {
             Some(primary) => groups.entry(primary).or_default().push(node),
@@ -113,7 +109,7 @@ fn by_primary<'a>(
 
 fn order_installs(plane: &Plane, order: &InstallOrder, who: &Actor) -> Result<Issued, Error> {
     let (fleet, patience_ms) = (plane.state.fresh()?, patience_ms(order.wait_seconds)?);
-    let groups = by_primary(&fleet, order)?;
+    let groups = by_primary(&fleet, order.nodes.choose(&fleet.intent.inventory))?;
     let (mut report, _, armings) = edit::prepare_install(plane, order, who)?;
     report.installs.clear();
     let armings: BTreeMap<NodeId, _> = armings.into_iter().map(|arming| (arming.id, arming)).collect();
@@ -150,4 +146,36 @@ pub async fn install(
     Json(order): Json<InstallOrder>,
 ) -> Response {
     answer(move || json(&order_installs(&plane, &order, &who)?)).await
+}
+
+/// Have primaries switch nodes, or read their power state.
+#[utoipa::path(
+    post,
+    path = "/v1/power",
+    request_body = PowerOrder,
+    responses((status = 200, description = "An action for each controller", body = Issued)),
+)]
+pub async fn power(
+    State(plane): Server,
+    Extension(who): Extension<Actor>,
+    Json(order): Json<PowerOrder>,
+) -> Response {
+    answer(move || {
+        let (fleet, patience_ms) = (plane.state.fresh()?, patience_ms(order.wait_seconds)?);
+        let wishes = by_primary(&fleet, order.choose(&fleet.intent.inventory))?.into_iter().map(
+            |(controller, nodes)| Wish {
+                controller: controller.clone(),
+                what: order.power.describe(&abridged(fold(nodes.iter().map(|node| node.name())))),
+                action: Action::Power {
+                    nodes: nodes.iter().map(|node| node.id()).collect(),
+                    power: order.power,
+                },
+            },
+        );
+        json(&Issued {
+            effect: None,
+            actions: issue(&plane.state, wishes.collect(), patience_ms, &who, order.dry_run)?,
+        })
+    })
+    .await
 }

@@ -7,11 +7,14 @@ use std::sync::Arc;
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Actor, Backend, Error, IntentStore, Machine, Snapshot, Viewer, edit, unix_ms, views};
 use rackboot_contract::addressing::Addressing;
-use rackboot_contract::api::{Artifact, Boots, NextBoot, NodeView, Placement, Rendering, TimelineEntry};
+use rackboot_contract::api::{
+    Artifact, Boots, Hardware, NextBoot, NodeView, Placement, Rendering, TimelineEntry,
+};
 use rackboot_contract::edit::Plan;
+use rackboot_contract::hardware::Summary;
 use rackboot_contract::intent::InstallState;
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::Digest;
+use rackboot_contract::model::{Digest, NodeId};
 use rackboot_contract::selector::natural_order;
 use rackboot_contract::sync::Standing;
 
@@ -149,6 +152,28 @@ impl Backend for Plane {
             profile: wanted.profile.clone().or(armed),
         };
         views::rendering(intent, &addressing, node, &wanted)
+    }
+
+    fn hardware(&self, _: &Snapshot, node: NodeId) -> Result<Option<Hardware>, Error> {
+        self.state.query(Access::Glance, |reading| reports::hardware(reading, node))
+    }
+
+    fn summaries(
+        &self,
+        _: &Snapshot,
+        nodes: &[NodeRef<'_>],
+        visit: &mut dyn FnMut(usize, Option<Summary>),
+    ) -> Result<(), Error> {
+        const NODES_AT_ONCE: usize = 1000;
+        for (first, part) in (0..).step_by(NODES_AT_ONCE).zip(nodes.chunks(NODES_AT_ONCE)) {
+            let mut found = self.state.query(Access::Read, |reading| {
+                reports::summaries(reading, part.iter().map(|node| node.id()))
+            })?;
+            (first..).zip(part).for_each(|(position, node)| {
+                visit(position, found.remove(&node.id()).map(|(_, summary)| summary))
+            });
+        }
+        Ok(())
     }
 
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error> {

@@ -43,6 +43,7 @@ fn fleet_router() -> OpenApiRouter<Arc<Plane>> {
         .routes(routes!(overrides::accept_overrides))
         .routes(routes!(overrides::drop_overrides))
         .routes(routes!(actions::install))
+        .routes(routes!(actions::power))
         .routes(routes!(actions::show_action))
         .routes(routes!(tokens::list_tokens, tokens::add_token))
         .routes(routes!(tokens::revoke_token))

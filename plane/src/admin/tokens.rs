@@ -26,7 +26,10 @@ pub async fn authorise(State(plane): Server, mut request: Request) -> Result<Req
     let (fleet, secret) = (blocking(move || plane.state.fresh()).await?, digest_of(token.secret));
     let (name, key) =
         fleet.registry.admin_keys.iter().find(|(_, key)| key.secret == secret).ok_or_else(refusal)?;
-    if !key.can_write && request.method() != Method::GET && request.uri().path() != "/v1/nodes/search" {
+    if !key.can_write
+        && request.method() != Method::GET
+        && !["/v1/nodes/search", "/v1/hardware/compare"].contains(&request.uri().path())
+    {
         return Err(Error::Coded(
             StatusCode::FORBIDDEN,
             "read_only",

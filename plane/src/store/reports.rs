@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result};
-use rackboot_contract::api::TimelineEntry;
+use rackboot_contract::api::{Hardware, TimelineEntry};
+use rackboot_contract::hardware::Summary;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::sync::{Cursor, Nonce, ObservationKey, Outcome, Override, Standing};
 use serde::de::DeserializeOwned;
@@ -20,7 +21,7 @@ pub struct Contact {
     pub overrides: usize,
 }
 
-/// An observation's body, and for a timeline its last entry. None deletes it.
+/// An observation's body, and its summary: a timeline's last entry, or hardware's [`Dated`] summary. None deletes it.
 pub type Content = Option<(Value, Value)>;
 
 fn kind_and_name(key: &ObservationKey) -> [Value; 2] {
@@ -98,8 +99,8 @@ fn node_rows(nodes: impl Iterator<Item = NodeId>) -> impl Iterator<Item = [Value
     nodes.map(|node| [node.to_string().into()])
 }
 
-pub fn drop_timelines(transaction: &mut Transaction<'_>, nodes: &[NodeId]) -> Result<()> {
-    const SQL: &str = "DELETE FROM observations WHERE kind = 'timeline' AND name IN ({rows})";
+pub fn drop_nodes(transaction: &mut Transaction<'_>, nodes: &[NodeId]) -> Result<()> {
+    const SQL: &str = "DELETE FROM observations WHERE kind IN ('timeline', 'hardware') AND name IN ({rows})";
     transaction.write_rows(SQL, node_rows(nodes.iter().copied()))
 }
 
@@ -157,6 +158,26 @@ pub fn timelines(
     observed(transaction, "kind = $1 AND name = $2", &kind_and_name(&ObservationKey::Timeline(node)))
 }
 
+/// With the time of its newest source, which decides between the controllers of a node that has moved.
+pub type Dated<T> = (u64, T);
+
+pub fn date_of(hardware: &Hardware) -> u64 {
+    hardware.sources.last().map_or(0, |source| source.unix_ms)
+}
+
+pub fn hardware(transaction: &mut Transaction<'_>, node: NodeId) -> Result<Option<Hardware>> {
+    let all =
+        observed(transaction, "kind = $1 AND name = $2", &kind_and_name(&ObservationKey::Hardware(node)))?;
+    Ok(all.into_iter().map(|(_, hardware)| hardware).max_by_key(date_of))
+}
+
+pub fn summaries(
+    transaction: &mut Transaction<'_>,
+    nodes: impl Iterator<Item = NodeId>,
+) -> Result<HashMap<NodeId, Dated<Summary>>> {
+    latest(transaction, "hardware", nodes, |(unix_ms, _)| *unix_ms)
+}
+
 pub fn outcome(
     transaction: &mut Transaction<'_>,
     controller: &str,
@@ -176,11 +197,21 @@ pub fn last_events(
     transaction: &mut Transaction<'_>,
     nodes: impl Iterator<Item = NodeId>,
 ) -> Result<HashMap<NodeId, TimelineEntry>> {
-    const SQL: &str = "SELECT name, summary FROM observations WHERE kind = 'timeline' AND name IN ({rows})";
-    let mut latest = HashMap::<NodeId, TimelineEntry>::new();
-    transaction.for_rows(SQL, node_rows(nodes), |row| {
-        let (node, entry): (NodeId, TimelineEntry) = (row[0].text()?.parse()?, row[1].json()?);
-        if latest.get(&node).is_none_or(|other| other.unix_ms < entry.unix_ms) {
+    latest(transaction, "timeline", nodes, |entry| entry.unix_ms)
+}
+
+/// For each node, the newest summary of this kind from any controller.
+fn latest<T: DeserializeOwned>(
+    transaction: &mut Transaction<'_>,
+    kind: &str,
+    nodes: impl Iterator<Item = NodeId>,
+    time_of: fn(&T) -> u64,
+) -> Result<HashMap<NodeId, T>> {
+    let sql = format!("SELECT name, summary FROM observations WHERE kind = '{kind}' AND name IN ({{rows}})");
+    let mut latest = HashMap::<NodeId, T>::new();
+    transaction.for_rows(&sql, node_rows(nodes), |row| {
+        let (node, entry): (NodeId, T) = (row[0].text()?.parse()?, row[1].json()?);
+        if latest.get(&node).is_none_or(|other| time_of(other) < time_of(&entry)) {
             latest.insert(node, entry);
         }
         Ok(())

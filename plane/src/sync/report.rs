@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use rackboot_admin::http::{answer, json};
 use rackboot_admin::{Error, unix_ms};
-use rackboot_contract::api::TimelineEntry;
+use rackboot_contract::api::{Hardware, TimelineEntry};
 use rackboot_contract::inventory::Inventory;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::sync::{
@@ -23,8 +23,8 @@ use crate::plane::Plane;
 use crate::sql::{Access, Value};
 use crate::store::reports::{self, Content};
 
-/// A timeline and an override for each node that a controller can have.
-const MAX_OBSERVATIONS: u64 = 2 * Inventory::MAX_NODES as u64;
+/// A timeline, hardware and an override for each node that a controller can have.
+const MAX_OBSERVATIONS: u64 = 3 * Inventory::MAX_NODES as u64;
 
 /// None if it cannot be used.
 fn content_of(key: &ObservationKey, json: &str) -> Option<Content> {
@@ -33,6 +33,10 @@ fn content_of(key: &ObservationKey, json: &str) -> Option<Content> {
             Some(last) => Some(Value::json_of(last)),
             None => return Some(None),
         },
+        ObservationKey::Hardware(_) => {
+            let hardware: Hardware = serde_json::from_str(json).ok()?;
+            Some(Value::json_of(&(reports::date_of(&hardware), hardware.summary)))
+        }
         ObservationKey::Status => serde_json::from_str::<Standing>(json).ok().map(|_| None)?,
         ObservationKey::Action(_) => serde_json::from_str::<Outcome>(json).ok().map(|_| None)?,
         ObservationKey::Override { kind, name, .. } => serde_json::from_str::<Override>(json)
@@ -43,7 +47,7 @@ fn content_of(key: &ObservationKey, json: &str) -> Option<Content> {
     Some(Some((json.into(), summary.unwrap_or(Value::Text(None)))))
 }
 
-/// Leaves out what cannot be read, and the timelines of other domains' nodes.
+/// Leaves out what cannot be read, and what concerns other domains' nodes.
 fn usable(fleet: &Fleet, domain: &str, observations: &[Observation]) -> HashMap<ObservationKey, Content> {
     let own_nodes = std::cell::LazyCell::new(|| {
         let leaving = fleet.registry.moves.iter().filter(|(_, moving)| *moving.from == *domain);
@@ -52,7 +56,11 @@ fn usable(fleet: &Fleet, domain: &str, observations: &[Observation]) -> HashMap<
     });
     let read = |observation: &Observation| match (observation.key.parse().ok()?, &observation.value) {
         (key, None) => Some((key, None)),
-        (ObservationKey::Timeline(node), _) if !own_nodes.contains(&node) => None,
+        (ObservationKey::Timeline(node) | ObservationKey::Hardware(node), _)
+            if !own_nodes.contains(&node) =>
+        {
+            None
+        }
         (key, Some(value)) => content_of(&key, value.get()).map(|content| (key, content)),
     };
     observations.iter().filter(|one| one.value_len() <= Observation::MAX_LEN).filter_map(read).collect()

@@ -34,19 +34,25 @@ enum Column {
     Profile,
     BmcMac,
     BmcIp,
+    SwitchPort,
+    BmcSwitchPort,
+    Serial,
     Label(Key),
     Unnamed,
     Secret,
 }
 
 /// Headings in the form that [`key_of`] gives them. The first that a sheet has is taken; any other is a label.
-const HEADINGS: [(Column, &[&str]); 6] = [
+const HEADINGS: [(Column, &[&str]); 9] = [
     (Column::Name, &["name", "hostname", "host_name", "node_name", "nodename", "node", "host"]),
     (Column::Mac, &["mac", "macaddress", "hwaddr"]),
     (Column::Ip, &["ip", "ipaddress", "ipaddr", "ipv4"]),
     (Column::Profile, &["profile"]),
     (Column::BmcMac, &["bmc_mac", "bmcmac", "ipmi_mac", "idrac_mac", "ilo_mac", "xcc_mac"]),
     (Column::BmcIp, &["bmc_ip", "bmcip", "ipmi_ip", "idrac_ip", "ilo_ip", "xcc_ip"]),
+    (Column::SwitchPort, &["switch_port", "switchport"]),
+    (Column::BmcSwitchPort, &["bmc_switch_port", "bmc_switchport"]),
+    (Column::Serial, &["serial", "serial_number", "serialnumber", "serial_no", "service_tag"]),
 ];
 
 /// `BMC  IP-Address` becomes `bmc_ip_address`.
@@ -121,7 +127,14 @@ fn find_header(text: &str) -> Result<(u8, usize, StringRecord)> {
     let missing_in = |record: &StringRecord| -> Vec<&str> {
         let keys: Vec<String> = record.iter().map(key_of).collect();
         let absent = HEADINGS[..3].iter().filter(|(_, spellings)| position_of(spellings, &keys).is_none());
-        absent.map(|(_, spellings)| spellings[0]).collect()
+        // A machine can be known by where it sits, or by its serial number, in place of its MAC address.
+        let can_enrol = HEADINGS.iter().any(|(column, spellings)| {
+            matches!(column, Column::SwitchPort | Column::Serial) && position_of(spellings, &keys).is_some()
+        });
+        absent
+            .filter(|(column, _)| !(can_enrol && *column == Column::Mac))
+            .map(|(_, spellings)| spellings[0])
+            .collect()
     };
     let top = &text[..text.match_indices('\n').nth(2 * HEADER_WITHIN).map_or(text.len(), |(end, _)| end)];
     let candidates = b",;\t|"
@@ -212,6 +225,14 @@ fn address(cell: &str) -> Result<Ipv4Addr, Invalid> {
     cell.parse().map_err(|_| Invalid::new(cell, "an IPv4 address", cause))
 }
 
+fn serial(cell: &str) -> Result<String, Invalid> {
+    let cause = "a spreadsheet turned it into a number; format the column as text and enter it again";
+    match cell.contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok() {
+        true => Err(Invalid::new(cell, "a serial number", cause)),
+        false => Ok(cell.trim_start_matches('\'').into()),
+    }
+}
+
 /// Reports each cell that is wrong, and returns the rest if the row has a name.
 fn read_row(
     columns: &[Column],
@@ -235,15 +256,29 @@ fn read_row(
         ));
         return None;
     }
+    let is_blank = |cell: &str| cell.is_empty() || cell == "-" || cell.eq_ignore_ascii_case("n/a");
+    let can_enrol = columns
+        .iter()
+        .zip(cells)
+        .any(|(column, cell)| matches!(column, Column::SwitchPort | Column::Serial) && !is_blank(cell));
+    if !can_enrol && !columns.contains(&Column::Mac) {
+        fault("it has no MAC address, switch port or serial number".into());
+    }
     let (mut name, mut patch) = (None, NodePatch::default());
     for (position, column) in columns.iter().enumerate() {
         let cell = cells.get(position).copied().unwrap_or_default();
         let heading = HEADINGS.iter().position(|(known, _)| known == column);
         let read = match column {
+            Column::Mac if can_enrol && is_blank(cell) => Ok(()),
             Column::Name | Column::Mac | Column::Ip if cell.is_empty() => Err(None),
             _ if cell.is_empty() => Ok(()),
-            Column::BmcMac | Column::BmcIp | Column::Profile
-                if cell == "-" || cell.eq_ignore_ascii_case("n/a") =>
+            Column::BmcMac
+            | Column::BmcIp
+            | Column::Profile
+            | Column::SwitchPort
+            | Column::BmcSwitchPort
+            | Column::Serial
+                if is_blank(cell) =>
             {
                 Ok(())
             }
@@ -257,6 +292,11 @@ fn read_row(
             Column::Ip => address(cell).map(|value| patch.ip = Some(value)).map_err(Some),
             Column::BmcIp => address(cell).map(|value| patch.bmc_ip = Some(value)).map_err(Some),
             Column::Profile => cell.parse().map(|value| patch.profile = Some(value)).map_err(Some),
+            Column::SwitchPort => cell.parse().map(|value| patch.switch_port = Some(value)).map_err(Some),
+            Column::BmcSwitchPort => {
+                cell.parse().map(|value| patch.bmc_switch_port = Some(value)).map_err(Some)
+            }
+            Column::Serial => serial(cell).map(|value| patch.serial = Some(value)).map_err(Some),
             Column::Label(key) => {
                 patch.labels.insert(key.clone(), cell.into());
                 Ok(())

@@ -74,7 +74,8 @@ async fn answer(
     let socket = UdpSocket::bind((server, 0))?;
     socket.connect(client)?;
     socket.set_nonblocking(true)?;
-    let download = Download { shared, client: *client.ip(), protocol: Protocol::Tftp, path: &request.path };
+    let download =
+        Download { shared, client: *client.ip(), protocol: Protocol::Tftp, path: &request.path, body: &[] };
     let prepared = async {
         let mut opened = request.refusal.map_or_else(|| download.open(), Err)?;
         if opened.needs_store() {

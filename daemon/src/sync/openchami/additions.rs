@@ -65,7 +65,9 @@ struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
+    /// None also while the node waits to be enrolled.
     fn of(node: NodeRef<'a>) -> Option<Self> {
+        node.boot_ports().next()?;
         let xname = node.label("xname").and_then(Xname::parse).filter(Xname::is_node)?;
         let owner_of = |port: PortRef<'_>| if port.is_bmc() { xname.bmc() } else { xname.clone() };
         let ports = node.ports().filter_map(|port| Some((port, port.mac()?, owner_of(port)))).collect();

@@ -8,6 +8,7 @@ mod auth;
 mod boot;
 mod documents;
 mod draft;
+mod hardware;
 pub(super) mod images;
 mod lists;
 mod nodes;
@@ -176,6 +177,7 @@ impl Poller {
             failure.as_ref().map(|trouble| trouble.message.clone());
         if config.write_back {
             self.additions.write(shared, &api, &lists).await?;
+            hardware::write_changed(shared, &api).await?;
             write_back::states(shared, &api).await?;
         }
         Ok(())

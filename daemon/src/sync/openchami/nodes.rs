@@ -313,6 +313,6 @@ impl<'a> Claims<'a> {
             .addresses
             .iter()
             .find_map(|(address, _)| if let IpAddr::V4(ip) = address { Some(*ip) } else { None });
-        Some(Bmc { name: None, mac: Some(nic.mac), ip: ip.filter(|&ip| self.take(owner, ip.into())) })
+        Some(Bmc { mac: Some(nic.mac), ip: ip.filter(|&ip| self.take(owner, ip.into())), ..Bmc::default() })
     }
 }

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use dhcproto::v4::MessageType;
 use rackboot_contract::inventory::PortRef;
+use rackboot_contract::model::Firmware;
 
 use super::allocator::{Allocator, Probe};
 use super::leases::{Lease, Leases};
 use super::reply::{Reply, Route};
 use super::request::Request;
+use super::sighting::{Heard, Sightings};
 use crate::boot::Chainloads;
 use crate::event::{Assignment, BootOffer, Event, Ignored, Nak, Protocol, Subject};
 use crate::site::Network;
@@ -47,6 +49,7 @@ pub enum Action {
 pub struct Server {
     leases: Leases,
     allocator: Allocator,
+    sightings: Sightings,
     /// While this is false, pools give out nothing.
     pub can_store: bool,
 }
@@ -66,7 +69,7 @@ struct Exchange<'a> {
 
 impl Server {
     pub fn new(leases: Leases) -> Self {
-        Self { leases, allocator: Allocator::default(), can_store: true }
+        Self { leases, allocator: Allocator::default(), sightings: Sightings::default(), can_store: true }
     }
 
     pub fn leases(&self) -> &Leases {
@@ -76,6 +79,15 @@ impl Server {
     /// The ARP probes that handling has asked for.
     pub fn take_probes(&mut self) -> impl Iterator<Item = Probe> {
         self.allocator.probes.drain(..)
+    }
+
+    pub fn has_sightings(&self) -> bool {
+        !self.sightings.is_empty()
+    }
+
+    /// What machines have shown of themselves since the last call.
+    pub fn take_sightings(&mut self) -> impl Iterator<Item = Heard> + use<> {
+        self.sightings.take()
     }
 
     /// Frees what has run out. Nothing depends on how often it is called.
@@ -104,7 +116,7 @@ impl Server {
         let port = context.tables.intent.inventory.by_mac(request.mac);
         let subject = port.map_or(Subject::Mac(request.mac.0), Subject::from);
         let decided = locate(context.tables, &request, arrival).and_then(|(network, is_on_link)| {
-            self.decide(&mut Exchange {
+            let decided = self.decide(&mut Exchange {
                 context,
                 request: &request,
                 arrival,
@@ -113,7 +125,13 @@ impl Server {
                 port,
                 subject,
                 out,
-            })
+            });
+            let event = match &decided {
+                Ok(Action::Finish { event, .. } | Action::Store { event, .. }) => Some(event),
+                _ => None,
+            };
+            self.sightings.note_request(&request, network, port, event);
+            decided
         });
         decided.unwrap_or_else(|reason| ignore(subject, reason))
     }
@@ -246,6 +264,12 @@ impl<'a> Exchange<'a> {
                 &tables.site.host.loaders,
                 chainloads.count(address, now),
             ),
+            None if network.probes
+                && self.port.is_none()
+                && matches!(self.request.architecture(), Ok((Firmware::Bios | Firmware::UefiX64, _))) =>
+            {
+                self.request.boot_offer(None, &tables.site.host.loaders, chainloads.count(address, now))
+            }
             None if self.request.wants_to_boot() => BootOffer::NotReserved,
             None => BootOffer::NotAsked,
         };

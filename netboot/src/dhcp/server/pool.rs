@@ -208,6 +208,7 @@ impl Server {
         (mac, address): (Mac, Ipv4Addr),
         now: Duration,
     ) -> Option<(Subject, Event)> {
+        self.sightings.note_arp(tables, link, (mac, address));
         let is_watched = tables.site.network_of(address)?.probed_link()?.index == link;
         if !is_watched || !is_leasable(tables, address) {
             return None;

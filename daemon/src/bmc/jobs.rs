@@ -1,0 +1,235 @@
+//! A command for many nodes, from its start to its results. It goes on whether or not anyone watches.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use rackboot_admin::Error;
+use rackboot_admin::http::blocking;
+use rackboot_contract::api::{ActionState, ActionView, BmcState, Power, PowerCommand};
+use rackboot_contract::hardware::{Machine, Origin};
+use rackboot_contract::inventory::{Inventory, NodeRef, PortRef};
+use rackboot_contract::model::{Firmware, Mac, Name, NodeId};
+use rackboot_contract::selector::{abridged, fold};
+use rackboot_contract::sync::{NodeResult, Nonce, Outcome, OutcomeState, Tally};
+use rackboot_netboot::event::{Event, Subject};
+
+use super::power::{Stagger, Switching};
+use super::target::Target;
+use super::{Failure, reading, schedule};
+use crate::serve::Shared;
+
+const NODES_AT_ONCE: usize = 256;
+const ENDED_JOBS_KEPT: usize = 32;
+/// More kinds of failure than this are folded into one, which bounds what is stored and reported.
+const MAX_RESULTS: usize = 64;
+/// By then a machine has been through its self-test, and its BMC knows its cards.
+const BOOT_TIME: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy)]
+pub enum Work {
+    Read,
+    Power(Power),
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub struct Jobs(Mutex<VecDeque<ActionView>>);
+
+impl Jobs {
+    pub fn get(&self, id: Nonce) -> Option<ActionView> {
+        self.0.lock().iter().find(|job| job.id == id).cloned()
+    }
+
+    fn set(&self, id: Nonce, outcome: Outcome) {
+        let mut jobs = self.0.lock();
+        jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.outcome = Some(outcome.clone()));
+        let has_ended = |job: &ActionView| {
+            job.outcome.as_ref().is_some_and(|outcome| outcome.state != OutcomeState::Running)
+        };
+        let mut surplus = jobs.iter().filter(|job| has_ended(job)).count().saturating_sub(ENDED_JOBS_KEPT);
+        jobs.retain(|job| {
+            let goes = surplus > 0 && has_ended(job) && job.id != id;
+            surplus -= usize::from(goes);
+            !goes
+        });
+    }
+}
+
+/// One node's part.
+pub(super) struct Step {
+    id: NodeId,
+    name: Name,
+    /// The node that has its BMC. Of several machines under one BMC, only one can.
+    pub manager: Result<(NodeId, Name), Failure>,
+    macs: Vec<Mac>,
+    boots_by_bios: bool,
+}
+
+pub(super) fn steps(
+    shared: &Shared,
+    inventory: &Inventory,
+    nodes: &[NodeRef<'_>],
+) -> Result<Vec<Step>, Error> {
+    let observed = shared.observed()?;
+    let machines = observed.machines(inventory);
+    let of_node: HashMap<NodeId, &Machine<'_>> =
+        machines.iter().filter_map(|one| Some((one.node?.id(), one))).collect();
+    let managed: HashMap<NodeId, NodeRef<'_>> =
+        machines.iter().filter_map(|one| Some((one.managed_as?.id(), one.node?))).collect();
+    let managers: HashMap<NodeId, NodeRef<'_>> =
+        inventory.nodes().filter(|node| node.bmc().is_some()).map(|node| (node.id(), node)).collect();
+    let step = |&node: &NodeRef<'_>| {
+        let machine = of_node.get(&node.id());
+        let listed_by = machine.into_iter().flat_map(|machine| &machine.surveys).find_map(|survey| {
+            match &survey.origin {
+                Origin::Redfish { node, .. } => managers.get(node).copied(),
+                Origin::Probe(_) => None,
+            }
+        });
+        let manager = listed_by.filter(|_| node.bmc().is_none()).unwrap_or(node);
+        let other = managed.get(&node.id()).filter(|other| other.id() != node.id());
+        let seen_firmware = || machine?.sightings.first()?.firmware;
+        let own_macs = node.ports().filter(|port| !port.is_bmc()).filter_map(PortRef::mac);
+        Step {
+            id: node.id(),
+            name: node.to_name(),
+            manager: other.map_or(Ok((manager.id(), manager.to_name())), |other| {
+                Err(Failure::new(format!("its BMC manages {}; see `rackboot discover check`", other.name())))
+            }),
+            macs: own_macs.chain(machine.into_iter().flat_map(|machine| machine.macs())).collect(),
+            boots_by_bios: node.firmware().or_else(seen_firmware) == Some(Firmware::Bios),
+        }
+    };
+    Ok(nodes.iter().map(step).collect())
+}
+
+async fn switch(
+    shared: &Arc<Shared>,
+    step: &Step,
+    power: Power,
+    stagger: &Stagger,
+) -> Result<String, Failure> {
+    let (own, (manager, name)) = (shared.clone(), step.manager.clone()?);
+    let target = blocking(move || Target::current(&own, &name)?.unless_refused(&own)).await?;
+    let outcome = Switching { power, macs: &step.macs, boots_by_bios: step.boots_by_bios, stagger }
+        .run(shared, &target)
+        .await;
+    match outcome.clone() {
+        Err(failure) if matches!(failure.state, BmcState::Refused | BmcState::KeyChanged) => {
+            schedule::note_outcome(shared, manager, Err(failure.state));
+            let shared = shared.clone();
+            blocking(move || target.note_failure(&shared, &failure)).await;
+        }
+        Ok(result) if power.command != PowerCommand::Status && ["on", "cycled"].contains(&&*result) => {
+            schedule::read_after(shared, manager, BOOT_TIME)
+        }
+        _ => {}
+    }
+    outcome
+}
+
+async fn take_step(
+    shared: &Arc<Shared>,
+    step: &Step,
+    work: Work,
+    stagger: &Stagger,
+) -> Result<String, Failure> {
+    let power = match work {
+        Work::Power(power) if power.command == PowerCommand::Status => {
+            return Box::pin(switch(shared, step, power, stagger)).await;
+        }
+        Work::Power(power) => power,
+        Work::Read => {
+            let (id, name) = step.manager.clone().unwrap_or((step.id, step.name.clone()));
+            return reading::read(shared, id, name).await.map(|()| "read".into());
+        }
+    };
+    if !shared.bmcs.switching.lock().insert(step.id) {
+        return Err(Failure::new("another command is switching it"));
+    }
+    let outcome = Box::pin(switch(shared, step, power, stagger)).await;
+    shared.bmcs.switching.lock().remove(&step.id);
+    let result =
+        outcome.as_ref().map_or_else(|failure| format!("failed: {}", failure.message), String::clone);
+    let event = Event::Power(format!("power {}: {result}", power.command).into());
+    shared.history.recorder().record(Subject::Node(step.id.0), event);
+    outcome
+}
+
+fn running(done: usize, total: usize) -> Outcome {
+    Outcome { progress: Some(Tally { done, total }), ..Outcome::new(OutcomeState::Running, "") }
+}
+
+async fn run(shared: &Arc<Shared>, id: Nonce, steps: &[Step], work: Work, is_reported: bool) -> Outcome {
+    let (stagger, total) = (Stagger(Mutex::new(Instant::now())), steps.len());
+    let (mut results, mut done, mut told) = (BTreeMap::<(bool, String), Vec<&str>>::new(), 0, Instant::now());
+    let stagger = &stagger;
+    let take = move |at: usize| async move { (at, take_step(shared, &steps[at], work, stagger).await) };
+    let mut ended = futures_util::stream::iter(0..total).map(take).buffer_unordered(NODES_AT_ONCE);
+    while let Some((at, outcome)) = ended.next().await {
+        let key = outcome.map_or_else(|failure| (true, failure.message), |word| (false, word));
+        let has_room = !key.0 || results.len() < MAX_RESULTS || results.contains_key(&key);
+        let key = if has_room { key } else { (true, "it failed in another way; see `rackboot why`".into()) };
+        results.entry(key).or_default().push(&steps[at].name);
+        done += 1;
+        shared.bmcs.jobs.set(id, running(done, total));
+        if is_reported && told.elapsed() > Duration::from_secs(1) {
+            told = Instant::now();
+            shared.sync.notice_change();
+        }
+    }
+    let failed: usize =
+        results.iter().filter(|((is_failure, _), _)| *is_failure).map(|(_, nodes)| nodes.len()).sum();
+    let results = results.into_iter().map(|((is_failure, message), nodes)| NodeResult {
+        count: nodes.len(),
+        nodes: fold(nodes),
+        is_failure,
+        message,
+    });
+    let ending = match failed {
+        0 => Outcome::new(OutcomeState::Done, ""),
+        _ => Outcome::new(OutcomeState::Failed, &format!("it failed on {failed} of {total}")),
+    };
+    Outcome { results: results.collect(), progress: Some(Tally { done, total }), ..ending }
+}
+
+/// Called with the final outcome, on a thread that may block.
+pub type OnEnd = fn(&Shared, Nonce, Outcome);
+
+/// With `dry_run`, it only says what it would do.
+pub fn start_job(
+    shared: &Arc<Shared>,
+    (id, work): (Nonce, Work),
+    (inventory, nodes): (&Inventory, &[NodeRef<'_>]),
+    on_end: Option<OnEnd>,
+    dry_run: bool,
+) -> Result<ActionView, Error> {
+    let names = abridged(fold(nodes.iter().map(|node| node.name())));
+    let what = match work {
+        Work::Read => format!("read the BMC of {names}"),
+        Work::Power(power) => shared.check_is_primary("controls power").map(|()| power.describe(&names))?,
+    };
+    let job = ActionView {
+        id,
+        controller: String::new(),
+        what,
+        state: ActionState::Claimed,
+        outcome: Some(running(0, nodes.len())),
+    };
+    if !dry_run {
+        let (shared, steps) = (shared.clone(), steps(shared, inventory, nodes)?);
+        shared.bmcs.jobs.0.lock().push_back(job.clone());
+        shared.bmcs.lane().clone().spawn(async move {
+            let outcome = run(&shared, id, &steps, work, on_end.is_some()).await;
+            shared.bmcs.jobs.set(id, outcome.clone());
+            if let Some(on_end) = on_end {
+                blocking(move || on_end(&shared, id, outcome)).await;
+            }
+        });
+    }
+    Ok(job)
+}

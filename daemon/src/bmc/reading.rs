@@ -1,0 +1,81 @@
+//! Reading one BMC, and storing what it says of its machines.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rackboot_admin::http::blocking;
+use rackboot_admin::{Error, unix_ms};
+use rackboot_contract::api::BmcState;
+use rackboot_contract::hardware::{Identity, Origin, Survey};
+use rackboot_contract::model::{Name, NodeId};
+
+use super::redfish::{self, Crawled};
+use super::target::{Target, record_of};
+use super::{Failure, contact, schedule};
+use crate::serve::Shared;
+use crate::store::hardware::{BMCS, BmcRecord};
+
+const PATIENCE: Duration = Duration::from_secs(900);
+
+fn store(shared: &Shared, target: &Target, machines: Vec<Crawled>) -> Result<(), Error> {
+    shared.with_hardware(|file, writes| {
+        let mut earlier = file.surveys_by(target.node)?;
+        for Crawled { path, mut features, .. } in machines {
+            let origin = Origin::Redfish { node: target.node, system: path };
+            // A branch that could not be read this time deletes nothing, if the machine is still the same.
+            let before = earlier.extract_if(.., |survey| survey.origin == origin).next();
+            if before.is_some_and(|before| !before.identity.contradicts(&Identity::of(&features))) {
+                let mut kept = file.facts(&origin)?;
+                kept.overlay(features, false);
+                features = kept;
+            }
+            writes.put_survey(
+                &Survey { origin, unix_ms: unix_ms(), identity: Identity::of(&features) },
+                &features,
+            );
+        }
+        earlier.iter().for_each(|gone| writes.remove_survey(&gone.origin));
+        let record = record_of(file, target.node, target.mac)?;
+        let record = BmcRecord {
+            state: BmcState::Ok,
+            message: String::new(),
+            new_key: None,
+            read_unix_ms: Some(unix_ms()),
+            ..record
+        };
+        writes.put(BMCS, target.node, &record);
+        Ok(())
+    })
+}
+
+/// Says whether all its machines were on.
+async fn read_target(shared: &Arc<Shared>, target: &Target) -> Result<bool, Failure> {
+    let client = contact::connect(shared, target).await??;
+    let crawled = tokio::time::timeout(PATIENCE, redfish::crawl(&client)).await;
+    client.close().await;
+    drop(client);
+    let machines = crawled.map_err(|_| Failure::new("reading its BMC took over 15 minutes"))??;
+    let (shared, target, are_on) =
+        (shared.clone(), target.clone(), machines.iter().all(|machine| machine.is_on));
+    blocking(move || store(&shared, &target, machines)).await?;
+    Ok(are_on)
+}
+
+/// Waits for its turn first.
+pub(super) async fn read(shared: &Arc<Shared>, id: NodeId, name: Name) -> Result<(), Failure> {
+    let _turn = shared.bmcs.readings.acquire().await;
+    // Boxed, so that the many that wait do not carry its size.
+    let outcome = Box::pin(async {
+        let own = shared.clone();
+        let target = blocking(move || Target::current(&own, &name)).await?;
+        let outcome = read_target(shared, &target).await;
+        if let Err(failure) = outcome.clone() {
+            let shared = shared.clone();
+            blocking(move || target.note_failure(&shared, &failure)).await;
+        }
+        outcome
+    })
+    .await;
+    schedule::note_outcome(shared, id, outcome.as_ref().copied().map_err(|failure| failure.state));
+    outcome.map(drop)
+}
