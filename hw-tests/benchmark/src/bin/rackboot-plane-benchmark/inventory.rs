@@ -33,6 +33,12 @@ impl Rack {
         self.numbers.clone().map(Node)
     }
 
+    /// The names of its nodes, folded.
+    pub fn host_range(&self) -> String {
+        let [first, last] = [self.numbers.start, self.numbers.end - 1].map(|number| Node(number).name());
+        if first == last { first } else { format!("n[{}-{}]", &first[1..], &last[1..]) }
+    }
+
     /// One of its nodes, as an intent has it.
     pub fn record(&self, node: Node) -> Value {
         json!({

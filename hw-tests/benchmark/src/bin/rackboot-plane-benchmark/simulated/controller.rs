@@ -20,6 +20,7 @@ struct Accepted {
     generation: String,
     /// In the order of the rack's nodes.
     node_ids: Vec<String>,
+    revision: u64,
     cmdline: String,
     files: BTreeSet<String>,
 }
@@ -74,7 +75,8 @@ impl Controller<'_> {
         let held = self.held.as_deref();
         let intent = check_intent(&client.intent(held).await?, &self.rack, held);
         let has_files = intent.files.is_subset(&self.fetched);
-        let mut changes = vec![observations::status(&intent.generation, self.rack.size(), has_files)];
+        let mut changes =
+            vec![observations::status(&intent.generation, &self.rack, intent.revision, has_files)];
         if held.is_none() {
             let nodes = self.rack.nodes().zip(&intent.node_ids);
             changes.extend(nodes.map(|(node, id)| observations::timeline(node, id)));
@@ -95,7 +97,7 @@ impl Controller<'_> {
                 self.membership.client().download(file).await?;
             }
             self.fetched.extend(intent.files);
-            let status = observations::status(&intent.generation, self.rack.size(), true);
+            let status = observations::status(&intent.generation, &self.rack, intent.revision, true);
             self.report_batch(client, &[status], false).await?;
         }
         self.progress.lock().reported_cmdline = intent.cmdline;
@@ -138,6 +140,7 @@ fn check_intent(intent: &Value, rack: &Rack, held: Option<&str>) -> Accepted {
     Accepted {
         generation: text(&intent["generation"]).into(),
         node_ids: records.iter().map(|record| text(&record["id"]).into()).collect(),
+        revision: record["revision"].as_u64().expect("the profile has a revision"),
         cmdline: text(&profile["cmdline"]).into(),
         files: [&profile["kernel"], &profile["initrds"][0]].map(|file| text(&file["sha256"]).into()).into(),
     }
@@ -156,7 +159,7 @@ mod tests {
         let intent = json!({
             "domain": "r1", "generation": "1-00", "held": null, "descends": false,
             "nodes": numbers.iter().map(record).collect::<Vec<_>>(),
-            "profiles": [{ "profile": { "cmdline": "", "kernel": file, "initrds": [file] } }],
+            "profiles": [{ "revision": 1, "profile": { "cmdline": "", "kernel": file, "initrds": [file] } }],
         });
         assert_eq!(check_intent(&intent, &rack, None).node_ids, ["0", "1"]);
     }

@@ -1,11 +1,15 @@
 //! What simulated controllers report, in the words of a real one.
 
+use rackboot_benchmark::servers::rackboot::PROFILE;
 use rackboot_benchmark::site::Node;
 use serde_json::{Value, json};
 
+use crate::inventory::Rack;
+
 const BOOTED_UNIX_MS: u64 = 1_767_225_600_000;
 
-pub fn status(accepted: &str, nodes: usize, has_files: bool) -> Value {
+pub fn status(accepted: &str, rack: &Rack, revision: u64, has_files: bool) -> Value {
+    let nodes = rack.size();
     let bootable = if has_files { nodes } else { 0 };
     let standing = json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -13,7 +17,8 @@ pub fn status(accepted: &str, nodes: usize, has_files: bool) -> Value {
         "held": null,
         "readiness": {
             "nodes": nodes, "nodes_bootable": bootable,
-            "nodes_on_own_disk": 0, "nodes_waiting": 0, "obstacles": [],
+            "nodes_on_own_disk": 0, "nodes_waiting": 0, "obstacles": [], "installs": [],
+            "boots": [{ "nodes": rack.host_range(), "profile": PROFILE, "revision": revision }],
         },
         "set_aside": [],
         "conditions": [],
