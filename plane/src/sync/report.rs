@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::extract::State;
+use axum::body::{Bytes, HttpBody};
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use rackboot_admin::http::{answer, json};
 use rackboot_admin::{Error, unix_ms};
 use rackboot_contract::api::{Hardware, TimelineEntry};
@@ -15,6 +17,8 @@ use rackboot_contract::model::NodeId;
 use rackboot_contract::sync::{
     Observation, ObservationKey, Outcome, Override, Receipt, Report, Standing, Verdict, code,
 };
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use super::caller::Caller;
 use super::moves;
@@ -25,6 +29,31 @@ use crate::store::reports::{self, Content};
 
 /// A timeline, hardware and an override for each node that a controller can have.
 const MAX_OBSERVATIONS: u64 = 3 * Inventory::MAX_NODES as u64;
+/// A report this short costs no more than its connection does, and so waits for no other.
+const SHORT_LEN: u64 = 4 * 1024;
+/// A sender that takes longer gives up its room and goes on without, so that a slow link holds up no one else.
+const ROOM_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The bytes of reports that may be in memory. A whole fleet sends faster than a database stores, so the rest wait
+/// unread.
+static ROOM: Semaphore = Semaphore::const_new(2 * Report::MAX_LEN);
+
+/// Keep the permit for as long as the body.
+async fn read_in_turn(request: Request) -> Result<(Bytes, Option<SemaphorePermit<'static>>), BytesRejection> {
+    let mut room = match request.body().size_hint().upper().unwrap_or(u64::MAX) {
+        ..=SHORT_LEN => None,
+        len => ROOM.acquire_many(len.min(Report::MAX_LEN as u64) as u32).await.ok(),
+    };
+    let mut reading = std::pin::pin!(Bytes::from_request(request, &()));
+    let body = match timeout(ROOM_PATIENCE, &mut reading).await {
+        Ok(body) => body,
+        Err(_) => {
+            room = None;
+            reading.await
+        }
+    };
+    Ok((body?, room))
+}
 
 /// None if it cannot be used.
 fn content_of(key: &ObservationKey, json: &str) -> Option<Content> {
@@ -110,8 +139,13 @@ fn take_in(plane: &Plane, caller: Caller, report: &Report) -> Result<Receipt, Er
     request_body = Report,
     responses((status = 200, description = "How far the plane has come, with this report or without it", body = Receipt)),
 )]
-pub async fn report(State(plane): State<Arc<Plane>>, caller: Caller, body: Bytes) -> Response {
+pub async fn report(State(plane): State<Arc<Plane>>, caller: Caller, request: Request) -> Response {
+    let (body, room) = match read_in_turn(request).await {
+        Ok(read) => read,
+        Err(refusal) => return refusal.into_response(),
+    };
     answer(move || {
+        let _room = room;
         let report = serde_json::from_slice(&body)
             .map_err(|error| Error::BadRequest(format!("not a report: {error}")))?;
         json(&take_in(&plane, caller, &report)?)
