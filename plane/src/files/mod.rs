@@ -22,7 +22,7 @@ use self::bucket::Bucket;
 /// Long enough for the edit that will name an upload, and for a backup that is under way.
 const UNNAMED_LIFE: Duration = Duration::from_secs(86_400);
 /// Small, since every controller may be downloading at once.
-const PIECE_LEN: u64 = 32 * 1024;
+const PIECE_LEN: u64 = 16 * 1024;
 
 pub struct Files {
     /// With a bucket, it holds only uploads on their way.

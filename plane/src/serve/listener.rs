@@ -20,7 +20,8 @@ use super::certificates::Certificates;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 /// For a request's head, and for a peer that has vanished. A waiting watch ends sooner, so it costs no probes.
 const PATIENCE: Duration = Duration::from_secs(120);
-const BUFFER_LEN: usize = 32 * 1024;
+/// One TLS record. A connection keeps its buffers at the largest that they have been.
+const BUFFER_LEN: usize = 16 * 1024;
 
 pub async fn serve(mut listener: TcpListener, certificates: Arc<Certificates>, routes: Router) {
     let mut config = ServerConfig::builder_with_provider(tls::provider())
