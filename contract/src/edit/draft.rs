@@ -51,10 +51,14 @@ impl<'a> Draft<'a> {
                 objects.profiles.into_iter().for_each(|profile| self.put_profile(profile));
                 objects.nodes.into_iter().for_each(|node| self.put_node(inventory.node(&node.name), node));
             }
-            Edit::ImportNodes(rows) => {
+            Edit::ImportNodes(mut rows) => {
                 if !self.refuse_repeats("node", rows.iter().map(|(name, _)| name)) {
-                    rows.into_iter()
-                        .for_each(|(name, patch)| self.patch_node(inventory.node(&name), name, &patch));
+                    // From the far end, so that the rows give up their memory as the nodes take theirs.
+                    rows.reverse();
+                    while let Some((name, patch)) = rows.pop() {
+                        self.patch_node(inventory.node(&name), name, &patch);
+                        rows.shrink_to(rows.len().next_multiple_of(4096));
+                    }
                 }
             }
             Edit::AddNode { name, .. } if inventory.node(&name).is_some() => {

@@ -120,6 +120,8 @@ impl NodePatch {
         let found =
             node.interfaces.iter().position(|other| self.interface.is_none() || other.name == self.interface);
         let position = found.unwrap_or_else(|| {
+            // A push alone makes room for four, and an import holds all its nodes unpacked.
+            node.interfaces.reserve_exact(1);
             node.interfaces.push(Interface { name: self.interface.clone(), ..Interface::default() });
             node.interfaces.len() - 1
         });
