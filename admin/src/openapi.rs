@@ -5,6 +5,29 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 use utoipa::openapi::{ContentBuilder, Info, License, OpenApi, Ref, RefOr, Response, ResponseBuilder};
 use utoipa::{PartialSchema, ToSchema};
 
+/// [`utoipa_axum::routes`] for one handler. The code that describes operations and their types is large, and only the
+/// tests that publish the documents need it, so a release build gets the path and the methods alone.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! lean_routes {
+    ($($handler:ident)::+) => {{
+        use utoipa_axum::PathItemExt;
+        let (mut schemas, mut operation) = (Vec::new(), utoipa::openapi::path::Operation::new());
+        if cfg!(debug_assertions) {
+            utoipa_axum::routes!(@path [schemas(&mut schemas)] of $($handler)::+);
+            operation = utoipa_axum::routes!(@path [operation()] of $($handler)::+);
+        }
+        let methods = utoipa_axum::routes!(@path [methods()] of $($handler)::+);
+        let router = methods.iter().fold(axum::routing::MethodRouter::new(), |router, method| {
+            router.on(method.to_method_filter(), $($handler)::+)
+        });
+        let mut paths = utoipa::openapi::Paths::new();
+        paths.add_path_operation(utoipa_axum::routes!(@path [path()] of $($handler)::+), methods, operation);
+        (schemas, paths, router)
+    }};
+}
+pub use lean_routes as routes;
+
 pub fn failure(meaning: &str) -> RefOr<Response> {
     let body = ContentBuilder::new().schema(Some(Ref::from_schema_name(Failure::name()))).build();
     ResponseBuilder::new().description(meaning).content("application/json", body).into()

@@ -15,9 +15,9 @@ use rackboot_contract::selector::Selector;
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use crate::http::{BodyReader, answer, json};
+use crate::openapi::routes;
 use crate::{Actor, Backend, Error, Machine, Snapshot, edit, views};
 
 /// Room for the largest inventory, with many labels.

@@ -9,11 +9,11 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use rackboot_admin::http::{answer, json, serve_socket};
+use rackboot_admin::openapi::routes;
 use rackboot_admin::{Backend, Error};
 use rackboot_contract::api::{Done, LeaseView, Status};
 use tokio::sync::{mpsc, oneshot};
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::{Shared, installs, metrics, status};
 
@@ -68,6 +68,7 @@ mod tests {
     use rackboot_admin::openapi;
 
     #[test]
+    #[cfg_attr(not(debug_assertions), ignore = "a release build has no descriptions")]
     fn the_admin_api_is_published() {
         let api =
             rackboot_admin::routes::router().into_openapi().merge_from(super::own_router().into_openapi());

@@ -6,13 +6,13 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::{Extension, Json};
 use rackboot_admin::http::{answer, json};
+use rackboot_admin::openapi::routes;
 use rackboot_admin::{Actor, Error};
 use rackboot_contract::api::{
     Approve, Done, HeldChange, Issued, OverrideChoice, OverrideView, SyncStatus, Token,
 };
 use rackboot_contract::sync::JoinToken;
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::follower::not_joined;
 use super::{Follower, membership, status};

@@ -102,6 +102,7 @@ mod tests {
     use rackboot_admin::openapi;
 
     #[test]
+    #[cfg_attr(not(debug_assertions), ignore = "a release build has no descriptions")]
     fn the_admin_api_is_published() {
         let api = rackboot_admin::routes::router().into_openapi();
         let api = api.merge_from(super::fleet_router().merge(super::open_router()).into_openapi());
