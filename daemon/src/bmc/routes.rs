@@ -7,6 +7,7 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::{Extension, Json};
 use rackboot_admin::http::{answer, json};
+use rackboot_admin::openapi::routes;
 use rackboot_admin::routes::parse_selector;
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Backend, Error, edit, views};
@@ -19,7 +20,6 @@ use rackboot_contract::inventory::{Inventory, NodeRef};
 use rackboot_contract::selector::{Selector, abridged, fold};
 use rackboot_contract::sync::Nonce;
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::target::{Finder, record_of};
 use super::{Work, console, logins, schedule, search, start_job};

@@ -6,12 +6,12 @@ use axum::extract::{Query, State};
 use axum::response::Response;
 use axum::{Extension, Json};
 use rackboot_admin::http::{answer, json};
+use rackboot_admin::openapi::routes;
 use rackboot_admin::{Actor, Error};
 use rackboot_contract::api::{Admission, Admitted, Done, Finding, Forgetting, UnknownMachine};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::{approving, views};
 use crate::serve::Shared;
