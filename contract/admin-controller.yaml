@@ -159,6 +159,65 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/hardware:
+    get:
+      summary: Show all that is known of a node's hardware.
+      operationId: show_hardware
+      parameters:
+      - name: of
+        in: query
+        description: A node's name, or any MAC or IP address.
+        required: true
+        schema:
+          type: string
+      responses:
+        "200":
+          description: It has no `sources` if nothing is known
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Hardware"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/hardware/compare:
+    post:
+      summary: Group nodes by their hardware.
+      operationId: compare_hardware
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: With the odd ones out
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Comparison"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /v1/edits:
     post:
       summary: Make an edit, all or nothing.
@@ -554,6 +613,393 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/discovery:
+    get:
+      summary: List the machines that are no node.
+      operationId: list_unknown
+      parameters:
+      - name: of
+        in: query
+        description: >-
+          A MAC address, address, serial number or switch port. Only those machines are
+          listed, and with their features.
+        required: false
+        schema:
+          type: string
+      responses:
+        "200":
+          description: By kind and switch port
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/UnknownMachine"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/discovery/approve:
+    post:
+      summary: Make nodes of unknown machines, all or none.
+      operationId: approve_unknown
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Admission"
+        required: true
+      responses:
+        "200":
+          description: Which became which
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Admitted"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/discovery/forget:
+    post:
+      summary: Forget unknown machines, until they are seen again.
+      operationId: forget_unknown
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Forgetting"
+        required: true
+      responses:
+        "200":
+          description: How many
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/discovery/findings:
+    get:
+      summary: List the machines that are missing, miscabled, replaced or not expected.
+      operationId: check_expected
+      responses:
+        "200":
+          description: By kind
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/Finding"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/bmcs/search:
+    post:
+      summary: List the BMCs of some nodes.
+      operationId: search_bmcs
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: By node
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/BmcView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/bmcs/login:
+    post:
+      summary: Store a login. Where several select a node, the newest counts.
+      operationId: log_in
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/BmcLogin"
+        required: true
+      responses:
+        "200":
+          description: It is stored
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/bmcs/logout:
+    post:
+      summary: Remove the login that was stored for this very selector.
+      operationId: log_out
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: It is removed
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/bmcs/approve:
+    post:
+      summary: >-
+        Let passwords go to BMCs that were enrolled by themselves, and pin the new keys
+        that BMCs have shown.
+      operationId: approve_bmcs
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: Which were waiting
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/bmcs/refresh:
+    post:
+      summary: Read BMCs now, also those that refused their login.
+      operationId: refresh_bmcs
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: One action, which has begun
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Issued"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/discovery/scan:
+    post:
+      summary: Look for BMCs by SSDP, among the pool's leases, and in a subnet.
+      operationId: scan
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Scan"
+        required: true
+      responses:
+        "200":
+          description: How many answered
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/power:
+    post:
+      summary: Switch nodes, or read their power state.
+      operationId: power
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/PowerOrder"
+        required: true
+      responses:
+        "200":
+          description: One action, which has begun
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Issued"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/actions/{id}":
+    get:
+      summary: >-
+        Show how far an action has come. The last 32 that ended are kept until the
+        daemon stops.
+      operationId: show_action
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Nonce"
+      responses:
+        "200":
+          description: Its outcome is `running` until it ends
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ActionView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/console:
+    get:
+      summary: Open a node's serial console.
+      description: "The request needs `Connection: upgrade` and `Upgrade: console`. The connection then carries the console's bytes."
+      operationId: open_console
+      parameters:
+      - name: node
+        in: query
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - name: force
+        in: query
+        description: End the session that someone else has.
+        required: false
+        schema:
+          type: boolean
+      responses:
+        "101":
+          description: It is open
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
 components:
   schemas:
     ActionState:
@@ -574,6 +1020,7 @@ components:
           $ref: "#/components/schemas/Nonce"
         controller:
           type: string
+          description: Empty on the controller itself.
         what:
           type: string
           description: Such as `drop the overrides of n[1-4]`.
@@ -582,6 +1029,108 @@ components:
         outcome:
           oneOf:
           - $ref: "#/components/schemas/Outcome"
+          - type: "null"
+    Admission:
+      type: object
+      description: Which unknown machines to make nodes of.
+      properties:
+        machines:
+          type: array
+          items:
+            type: string
+          description: Each by a MAC address, address, serial number or switch port.
+          default: []
+        all:
+          type: boolean
+          description: >-
+            All of the kind, in the order of their switch ports, but for those that may
+            replace a node.
+          default: false
+        kind:
+          oneOf:
+          - $ref: "#/components/schemas/MachineKind"
+            description: >-
+              With `all`, the default is `server`. For named machines it corrects what they
+              were taken for.
+          - type: "null"
+          default: null
+        name:
+          type:
+          - string
+          - "null"
+          description: A name or a host range, of which the unused names are taken in order.
+          default: null
+        node:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The node that the one machine is, or replaces.
+          - type: "null"
+          default: null
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+            description: Of the first machine. The others count up.
+          - type: "null"
+          default: null
+        bmc_ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+          default: null
+        profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        labels:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        dry_run:
+          type: boolean
+          default: false
+      additionalProperties: false
+    Admitted:
+      type: object
+      required:
+      - machines
+      - effect
+      properties:
+        machines:
+          type: array
+          items:
+            $ref: "#/components/schemas/AdmittedMachine"
+        effect:
+          $ref: "#/components/schemas/EditReport"
+    AdmittedMachine:
+      type: object
+      required:
+      - machine
+      - node
+      properties:
+        machine:
+          type: string
+        node:
+          $ref: "#/components/schemas/Name"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+        bmc:
+          oneOf:
+          - $ref: "#/components/schemas/Bmc"
+          - type: "null"
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+        replaces:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
           - type: "null"
     Approve:
       type: object
@@ -604,6 +1153,27 @@ components:
           type: integer
           maximum: 18446744073709551615
           minimum: 0
+    Aspect:
+      type: object
+      required:
+      - name
+      - value
+      properties:
+        name:
+          type: string
+        value:
+          type: string
+    AttributeFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
     Bmc:
       type: object
       description: >-
@@ -623,7 +1193,119 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Ipv4"
           - type: "null"
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+        unapproved:
+          type: boolean
+          description: Its MAC address was enrolled with no operator, so it gets no password.
       additionalProperties: false
+    BmcLogin:
+      type: object
+      description: How to log in to some nodes' BMCs. No answer ever holds the password.
+      required:
+      - nodes
+      - user
+      - password
+      properties:
+        nodes:
+          $ref: "#/components/schemas/Selector"
+        user:
+          type: string
+        password:
+          type: string
+          writeOnly: true
+        port:
+          type:
+          - integer
+          - "null"
+          maximum: 65535
+          description: Redfish's, if it is not 443.
+          minimum: 0
+        session:
+          type: boolean
+          description: For a BMC that has HTTP Basic authentication switched off.
+        cipher_suite:
+          type:
+          - integer
+          - "null"
+          maximum: 255
+          description: IPMI's. By default ipmitool chooses.
+          minimum: 0
+      additionalProperties: false
+    BmcState:
+      type: string
+      enum:
+      - waiting
+      - ok
+      - ipmi
+      - unapproved
+      - no_address
+      - no_login
+      - refused
+      - key_changed
+      - failing
+    BmcView:
+      type: object
+      required:
+      - node
+      - state
+      - message
+      properties:
+        node:
+          $ref: "#/components/schemas/Name"
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+            description: Where it is reached at present.
+          - type: "null"
+        user:
+          type:
+          - string
+          - "null"
+        state:
+          $ref: "#/components/schemas/BmcState"
+        message:
+          type: string
+        key:
+          oneOf:
+          - $ref: "#/components/schemas/Digest"
+            description: The sum of the TLS key that is pinned.
+          - type: "null"
+        new_key:
+          oneOf:
+          - $ref: "#/components/schemas/Digest"
+            description: The one that it showed instead.
+          - type: "null"
+        read_unix_ms:
+          type:
+          - integer
+          - "null"
+          maximum: 18446744073709551615
+          description: When it was last read whole.
+          minimum: 0
+    Board:
+      type: object
+      required:
+      - until_unix_ms
+      properties:
+        serial:
+          type:
+          - string
+          - "null"
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        until_unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          minimum: 0
     BootFile:
       type: object
       required:
@@ -646,6 +1328,11 @@ components:
             Controllers fetch it from `source`, an http, https or s3 URL, and the plane
             keeps no copy.
       additionalProperties: false
+    BootSource:
+      type: string
+      enum:
+      - network
+      - disk
     Boots:
       type: object
       required:
@@ -665,6 +1352,20 @@ components:
           - "null"
           maximum: 4294967295
           minimum: 0
+    Comparison:
+      type: object
+      required:
+      - families
+      - without_facts
+      properties:
+        families:
+          type: array
+          items:
+            $ref: "#/components/schemas/Family"
+          description: The largest first.
+        without_facts:
+          type: string
+          description: As host ranges, like all lists of nodes here.
     Condition:
       type: object
       required:
@@ -681,6 +1382,19 @@ components:
         reason:
           type: string
         message:
+          type: string
+    Difference:
+      type: object
+      required:
+      - aspect
+      - value
+      - usual
+      properties:
+        aspect:
+          type: string
+        value:
+          type: string
+        usual:
           type: string
     Digest:
       type: string
@@ -815,6 +1529,21 @@ components:
                     oneOf:
                     - $ref: "#/components/schemas/Name"
                     - type: "null"
+                    default: null
+                  bmc_switch_port:
+                    oneOf:
+                    - $ref: "#/components/schemas/SwitchPort"
+                    - type: "null"
+                    default: null
+                  switch_port:
+                    oneOf:
+                    - $ref: "#/components/schemas/SwitchPort"
+                    - type: "null"
+                    default: null
+                  serial:
+                    type:
+                    - string
+                    - "null"
                     default: null
                   interfaces:
                     type: array
@@ -1019,6 +1748,19 @@ components:
           type: array
           items:
             type: string
+    FactSource:
+      type: object
+      required:
+      - name
+      - unix_ms
+      properties:
+        name:
+          type: string
+          description: "`network`, `probe` or `redfish`."
+        unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          minimum: 0
     Failure:
       type: object
       description: The body of every answer with an error status.
@@ -1037,6 +1779,58 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Problem"
+    Family:
+      type: object
+      description: The nodes of one maker and model.
+      required:
+      - count
+      - usual
+      - alike
+      - odd
+      properties:
+        product:
+          type:
+          - string
+          - "null"
+        count:
+          type: integer
+          minimum: 0
+        usual:
+          type: array
+          items:
+            $ref: "#/components/schemas/Aspect"
+          description: What most of them have.
+        alike:
+          type: string
+          description: Those that have just that, as far as is known.
+        odd:
+          type: array
+          items:
+            $ref: "#/components/schemas/Oddity"
+    Features:
+      type: object
+      properties:
+        flags:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/FlagFeature"
+          propertyNames:
+            type: string
+        attributes:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/AttributeFeature"
+          propertyNames:
+            type: string
+        instances:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/InstanceFeature"
+          propertyNames:
+            type: string
     FieldOverride:
       type: object
       required:
@@ -1052,6 +1846,29 @@ components:
         local:
           description: Null if it is unset.
         upstream: {}
+    Finding:
+      type: object
+      description: One way in which what was found is not what is expected.
+      required:
+      - kind
+      - subject
+      - message
+      properties:
+        kind:
+          $ref: "#/components/schemas/FindingKind"
+        subject:
+          type: string
+          description: A node's name, or an unknown machine's id.
+        message:
+          type: string
+    FindingKind:
+      type: string
+      enum:
+      - missing
+      - miscabled
+      - replaced
+      - doubtful
+      - extra
     Firmware:
       type: string
       description: What a node starts with.
@@ -1060,10 +1877,97 @@ components:
       - uefi-ia32
       - uefi-x64
       - uefi-arm64
+    Flag:
+      type: object
+    FlagFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: object
+          additionalProperties:
+            $ref: "#/components/schemas/Flag"
+          propertyNames:
+            type: string
+    Forgetting:
+      type: object
+      properties:
+        machines:
+          type: array
+          items:
+            type: string
+          default: []
+        all:
+          type: boolean
+          default: false
+      additionalProperties: false
     Generation:
       type: string
       description: A number and a random id
       pattern: ^[0-9]{1,15}-[0-9a-f]{32}$
+    Hardware:
+      type: object
+      description: All that the sources say of one machine.
+      properties:
+        serial:
+          type:
+          - string
+          - "null"
+          default: null
+        macs:
+          type: array
+          items:
+            $ref: "#/components/schemas/Mac"
+          description: The one that it boots from first.
+          default: []
+        switch_ports:
+          type: array
+          items:
+            $ref: "#/components/schemas/SwitchPort"
+          default: []
+        summary:
+          $ref: "#/components/schemas/Summary"
+          default:
+            accelerator_ids: null
+            accelerator_models: null
+            accelerators: null
+            bios: null
+            bmc_firmware: null
+            cores: null
+            cpu: null
+            dimm_slots: []
+            dimms: null
+            disks: null
+            drives: null
+            memory_gib: null
+            model: null
+            narrow_links: null
+            nics: null
+            sockets: null
+            threads: null
+            vendor: null
+        sources:
+          type: array
+          items:
+            $ref: "#/components/schemas/FactSource"
+          description: Oldest first.
+          default: []
+        earlier_boards:
+          type: array
+          items:
+            $ref: "#/components/schemas/Board"
+          description: What stood in the node's place before, oldest first.
+          default: []
+        features:
+          $ref: "#/components/schemas/Features"
+          description: >-
+            As in Node Feature Discovery's `NodeFeature`. A list of machines leaves them
+            empty.
+          default:
+            attributes: {}
+            flags: {}
+            instances: {}
     HeldChange:
       type: object
       description: A held generation, and what applying it would do.
@@ -1167,6 +2071,26 @@ components:
           maximum: 18446744073709551615
           description: When it came to this state. For several nodes, the last of them.
           minimum: 0
+    Instance:
+      type: object
+      required:
+      - attributes
+      properties:
+        attributes:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+    InstanceFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: array
+          items:
+            $ref: "#/components/schemas/Instance"
     Interface:
       type: object
       description: >-
@@ -1254,6 +2178,23 @@ components:
       description: >-
         A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are
         read too
+    MachineKind:
+      type: string
+      enum:
+      - server
+      - bmc
+      - switch
+      - other
+    MachineState:
+      type: string
+      enum:
+      - seen
+      - probing
+      - waiting
+      - probed
+      - declared
+      - replacement
+      - doubtful
     Name:
       type: string
       description: One DNS label, other than `all`; it is kept in lower case
@@ -1351,6 +2292,18 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Bmc"
           - type: "null"
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+            description: >-
+              Where its first interface is plugged in. While that has no MAC, the machine
+              found there is enrolled.
+          - type: "null"
+        serial:
+          type:
+          - string
+          - "null"
+          description: The serial number of the product or its board, by which it is enrolled likewise.
         profile:
           oneOf:
           - $ref: "#/components/schemas/Name"
@@ -1428,6 +2381,21 @@ components:
           - $ref: "#/components/schemas/Name"
           - type: "null"
           default: null
+        bmc_switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+          default: null
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+          default: null
+        serial:
+          type:
+          - string
+          - "null"
+          default: null
         interfaces:
           type: array
           items:
@@ -1477,6 +2445,26 @@ components:
           description: Fields to clear first, such as `profile` or `labels.rack`.
           default: []
       additionalProperties: false
+    NodeResult:
+      type: object
+      description: What came of an action for some nodes.
+      required:
+      - nodes
+      - count
+      - is_failure
+      - message
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        count:
+          type: integer
+          minimum: 0
+        is_failure:
+          type: boolean
+        message:
+          type: string
+          description: Such as `on`.
     NodeView:
       allOf:
       - $ref: "#/components/schemas/Node"
@@ -1549,6 +2537,22 @@ components:
           minimum: 0
         reason:
           type: string
+    Oddity:
+      type: object
+      required:
+      - nodes
+      - count
+      - differences
+      properties:
+        nodes:
+          type: string
+        count:
+          type: integer
+          minimum: 0
+        differences:
+          type: array
+          items:
+            $ref: "#/components/schemas/Difference"
     Outcome:
       type: object
       description: What became of an action.
@@ -1559,9 +2563,19 @@ components:
           $ref: "#/components/schemas/OutcomeState"
         message:
           type: string
+        progress:
+          oneOf:
+          - $ref: "#/components/schemas/Tally"
+            description: "Of an action on many nodes: on how many it has ended, and of how many."
+          - type: "null"
+        results:
+          type: array
+          items:
+            $ref: "#/components/schemas/NodeResult"
     OutcomeState:
       type: string
       enum:
+      - running
       - done
       - failed
       - unknown
@@ -1681,6 +2695,51 @@ components:
     Pool:
       type: string
       description: A range of addresses, as in 192.0.2.200-192.0.2.250
+    Power:
+      type: object
+      required:
+      - command
+      properties:
+        command:
+          $ref: "#/components/schemas/PowerCommand"
+        boot:
+          oneOf:
+          - $ref: "#/components/schemas/BootSource"
+            description: For the next boot only, with `on` or `cycle`.
+          - type: "null"
+        stagger_ms:
+          type: integer
+          maximum: 65535
+          description: The least time between switching on one node and the next.
+          minimum: 0
+    PowerCommand:
+      type: string
+      enum:
+      - "on"
+      - "off"
+      - shutdown
+      - cycle
+      - status
+    PowerOrder:
+      type: object
+      required:
+      - nodes
+      - power
+      properties:
+        nodes:
+          $ref: "#/components/schemas/Selector"
+        power:
+          $ref: "#/components/schemas/Power"
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          description: "Only on the plane: how long controllers have to claim it. The default is 30."
+          maximum: 3600
+          minimum: 1
+        dry_run:
+          type: boolean
+      additionalProperties: false
     Problem:
       type: object
       description: One reason to refuse an edit.
@@ -1938,6 +2997,16 @@ components:
       enum:
       - primary
       - secondary
+    Scan:
+      type: object
+      properties:
+        subnet:
+          type:
+          - string
+          - "null"
+          description: Each address of it is asked too. It must lie in a configured network.
+          default: null
+      additionalProperties: false
     Selector:
       type: string
       description: Names, host ranges and label tests, as in `r1n[01-40]`, `rack=r1` or `all`
@@ -2002,6 +3071,119 @@ components:
             - $ref: "#/components/schemas/SyncStatus"
               description: None unless a plane is followed.
             - type: "null"
+    Summary:
+      type: object
+      description: What is absent is unknown.
+      properties:
+        vendor:
+          type:
+          - string
+          - "null"
+          default: null
+        model:
+          type:
+          - string
+          - "null"
+          default: null
+        cpu:
+          type:
+          - string
+          - "null"
+          default: null
+        sockets:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          default: null
+          minimum: 0
+        cores:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          default: null
+          minimum: 0
+        threads:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          default: null
+          minimum: 0
+        memory_gib:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          description: What is installed or, where that is unknown, what the kernel has.
+          default: null
+          minimum: 0
+        dimms:
+          type:
+          - string
+          - "null"
+          description: Such as `16 x 32 GiB`.
+          default: null
+        dimm_slots:
+          type: array
+          items:
+            type: string
+          description: Those that are filled.
+          default: []
+        accelerators:
+          type:
+          - string
+          - "null"
+          description: Such as `8 x gpu`.
+          default: null
+        accelerator_models:
+          type:
+          - string
+          - "null"
+          default: null
+        accelerator_ids:
+          type:
+          - string
+          - "null"
+          default: null
+        narrow_links:
+          type:
+          - string
+          - "null"
+          description: Such as `1 x 8 of 16 lanes`, for accelerators and NICs.
+          default: null
+        disks:
+          type:
+          - string
+          - "null"
+          description: >-
+            Only a probe sees the first two, and only a BMC the drives behind a RAID
+            controller.
+          default: null
+        nics:
+          type:
+          - string
+          - "null"
+          default: null
+        drives:
+          type:
+          - string
+          - "null"
+          default: null
+        bios:
+          type:
+          - string
+          - "null"
+          default: null
+        bmc_firmware:
+          type:
+          - string
+          - "null"
+          default: null
+    SwitchPort:
+      type: string
+      description: A switch and its port, as in sw1:ethernet1/7; it is kept in lower case
     SyncStatus:
       type: object
       required:
@@ -2063,6 +3245,18 @@ components:
           items:
             $ref: "#/components/schemas/Condition"
           description: They describe `accepted`.
+    Tally:
+      type: object
+      required:
+      - done
+      - total
+      properties:
+        done:
+          type: integer
+          minimum: 0
+        total:
+          type: integer
+          minimum: 0
     Timeline:
       type: object
       required:
@@ -2116,3 +3310,51 @@ components:
       properties:
         token:
           type: string
+    UnknownMachine:
+      type: object
+      description: Something that is no node.
+      required:
+      - id
+      - kind
+      - state
+      - last_seen_unix_ms
+      - hardware
+      properties:
+        id:
+          type: string
+          description: "What commands call it: a MAC address or, where none is known, an address."
+        kind:
+          $ref: "#/components/schemas/MachineKind"
+        firmware:
+          oneOf:
+          - $ref: "#/components/schemas/Firmware"
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+          - type: "null"
+        vendor_class:
+          type:
+          - string
+          - "null"
+        hostname:
+          type:
+          - string
+          - "null"
+        bmc_mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        state:
+          $ref: "#/components/schemas/MachineState"
+        node:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The one that it fits, replaces or may be.
+          - type: "null"
+        last_seen_unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          minimum: 0
+        hardware:
+          $ref: "#/components/schemas/Hardware"

@@ -159,6 +159,65 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/hardware:
+    get:
+      summary: Show all that is known of a node's hardware.
+      operationId: show_hardware
+      parameters:
+      - name: of
+        in: query
+        description: A node's name, or any MAC or IP address.
+        required: true
+        schema:
+          type: string
+      responses:
+        "200":
+          description: It has no `sources` if nothing is known
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Hardware"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/hardware/compare:
+    post:
+      summary: Group nodes by their hardware.
+      operationId: compare_hardware
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: With the odd ones out
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Comparison"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /v1/edits:
     post:
       summary: Make an edit, all or nothing.
@@ -571,6 +630,35 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/power:
+    post:
+      summary: Have primaries switch nodes, or read their power state.
+      operationId: power
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/PowerOrder"
+        required: true
+      responses:
+        "200":
+          description: An action for each controller
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Issued"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   "/v1/actions/{id}":
     get:
       summary: Show what became of an action.
@@ -769,6 +857,7 @@ components:
           $ref: "#/components/schemas/Nonce"
         controller:
           type: string
+          description: Empty on the controller itself.
         what:
           type: string
           description: Such as `drop the overrides of n[1-4]`.
@@ -822,6 +911,27 @@ components:
           type: integer
           maximum: 18446744073709551615
           minimum: 0
+    Aspect:
+      type: object
+      required:
+      - name
+      - value
+      properties:
+        name:
+          type: string
+        value:
+          type: string
+    AttributeFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
     AuditEntry:
       type: object
       description: One change of the plane's state.
@@ -864,7 +974,31 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Ipv4"
           - type: "null"
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+        unapproved:
+          type: boolean
+          description: Its MAC address was enrolled with no operator, so it gets no password.
       additionalProperties: false
+    Board:
+      type: object
+      required:
+      - until_unix_ms
+      properties:
+        serial:
+          type:
+          - string
+          - "null"
+        mac:
+          oneOf:
+          - $ref: "#/components/schemas/Mac"
+          - type: "null"
+        until_unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          minimum: 0
     BootFile:
       type: object
       required:
@@ -887,6 +1021,11 @@ components:
             Controllers fetch it from `source`, an http, https or s3 URL, and the plane
             keeps no copy.
       additionalProperties: false
+    BootSource:
+      type: string
+      enum:
+      - network
+      - disk
     Boots:
       type: object
       required:
@@ -906,6 +1045,20 @@ components:
           - "null"
           maximum: 4294967295
           minimum: 0
+    Comparison:
+      type: object
+      required:
+      - families
+      - without_facts
+      properties:
+        families:
+          type: array
+          items:
+            $ref: "#/components/schemas/Family"
+          description: The largest first.
+        without_facts:
+          type: string
+          description: As host ranges, like all lists of nodes here.
     Condition:
       type: object
       required:
@@ -979,6 +1132,19 @@ components:
         overrides:
           type: integer
           minimum: 0
+    Difference:
+      type: object
+      required:
+      - aspect
+      - value
+      - usual
+      properties:
+        aspect:
+          type: string
+        value:
+          type: string
+        usual:
+          type: string
     Digest:
       type: string
       description: A SHA-256 sum
@@ -1117,6 +1283,21 @@ components:
                     oneOf:
                     - $ref: "#/components/schemas/Name"
                     - type: "null"
+                    default: null
+                  bmc_switch_port:
+                    oneOf:
+                    - $ref: "#/components/schemas/SwitchPort"
+                    - type: "null"
+                    default: null
+                  switch_port:
+                    oneOf:
+                    - $ref: "#/components/schemas/SwitchPort"
+                    - type: "null"
+                    default: null
+                  serial:
+                    type:
+                    - string
+                    - "null"
                     default: null
                   interfaces:
                     type: array
@@ -1321,6 +1502,19 @@ components:
           type: array
           items:
             type: string
+    FactSource:
+      type: object
+      required:
+      - name
+      - unix_ms
+      properties:
+        name:
+          type: string
+          description: "`network`, `probe` or `redfish`."
+        unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          minimum: 0
     Failure:
       type: object
       description: The body of every answer with an error status.
@@ -1339,6 +1533,58 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Problem"
+    Family:
+      type: object
+      description: The nodes of one maker and model.
+      required:
+      - count
+      - usual
+      - alike
+      - odd
+      properties:
+        product:
+          type:
+          - string
+          - "null"
+        count:
+          type: integer
+          minimum: 0
+        usual:
+          type: array
+          items:
+            $ref: "#/components/schemas/Aspect"
+          description: What most of them have.
+        alike:
+          type: string
+          description: Those that have just that, as far as is known.
+        odd:
+          type: array
+          items:
+            $ref: "#/components/schemas/Oddity"
+    Features:
+      type: object
+      properties:
+        flags:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/FlagFeature"
+          propertyNames:
+            type: string
+        attributes:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/AttributeFeature"
+          propertyNames:
+            type: string
+        instances:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/InstanceFeature"
+          propertyNames:
+            type: string
     FieldOverride:
       type: object
       required:
@@ -1362,6 +1608,19 @@ components:
       - uefi-ia32
       - uefi-x64
       - uefi-arm64
+    Flag:
+      type: object
+    FlagFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: object
+          additionalProperties:
+            $ref: "#/components/schemas/Flag"
+          propertyNames:
+            type: string
     FleetStatus:
       type: object
       required:
@@ -1418,6 +1677,68 @@ components:
       type: string
       description: A number and a random id
       pattern: ^[0-9]{1,15}-[0-9a-f]{32}$
+    Hardware:
+      type: object
+      description: All that the sources say of one machine.
+      properties:
+        serial:
+          type:
+          - string
+          - "null"
+          default: null
+        macs:
+          type: array
+          items:
+            $ref: "#/components/schemas/Mac"
+          description: The one that it boots from first.
+          default: []
+        switch_ports:
+          type: array
+          items:
+            $ref: "#/components/schemas/SwitchPort"
+          default: []
+        summary:
+          $ref: "#/components/schemas/Summary"
+          default:
+            accelerator_ids: null
+            accelerator_models: null
+            accelerators: null
+            bios: null
+            bmc_firmware: null
+            cores: null
+            cpu: null
+            dimm_slots: []
+            dimms: null
+            disks: null
+            drives: null
+            memory_gib: null
+            model: null
+            narrow_links: null
+            nics: null
+            sockets: null
+            threads: null
+            vendor: null
+        sources:
+          type: array
+          items:
+            $ref: "#/components/schemas/FactSource"
+          description: Oldest first.
+          default: []
+        earlier_boards:
+          type: array
+          items:
+            $ref: "#/components/schemas/Board"
+          description: What stood in the node's place before, oldest first.
+          default: []
+        features:
+          $ref: "#/components/schemas/Features"
+          description: >-
+            As in Node Feature Discovery's `NodeFeature`. A list of machines leaves them
+            empty.
+          default:
+            attributes: {}
+            flags: {}
+            instances: {}
     Hold:
       type: object
       description: A generation that waits for approval.
@@ -1510,6 +1831,26 @@ components:
           maximum: 18446744073709551615
           description: When it came to this state. For several nodes, the last of them.
           minimum: 0
+    Instance:
+      type: object
+      required:
+      - attributes
+      properties:
+        attributes:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+    InstanceFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: array
+          items:
+            $ref: "#/components/schemas/Instance"
     Interface:
       type: object
       description: >-
@@ -1670,6 +2011,18 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Bmc"
           - type: "null"
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+            description: >-
+              Where its first interface is plugged in. While that has no MAC, the machine
+              found there is enrolled.
+          - type: "null"
+        serial:
+          type:
+          - string
+          - "null"
+          description: The serial number of the product or its board, by which it is enrolled likewise.
         profile:
           oneOf:
           - $ref: "#/components/schemas/Name"
@@ -1747,6 +2100,21 @@ components:
           - $ref: "#/components/schemas/Name"
           - type: "null"
           default: null
+        bmc_switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+          default: null
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+          default: null
+        serial:
+          type:
+          - string
+          - "null"
+          default: null
         interfaces:
           type: array
           items:
@@ -1796,6 +2164,26 @@ components:
           description: Fields to clear first, such as `profile` or `labels.rack`.
           default: []
       additionalProperties: false
+    NodeResult:
+      type: object
+      description: What came of an action for some nodes.
+      required:
+      - nodes
+      - count
+      - is_failure
+      - message
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        count:
+          type: integer
+          minimum: 0
+        is_failure:
+          type: boolean
+        message:
+          type: string
+          description: Such as `on`.
     NodeView:
       allOf:
       - $ref: "#/components/schemas/Node"
@@ -1868,6 +2256,22 @@ components:
           minimum: 0
         reason:
           type: string
+    Oddity:
+      type: object
+      required:
+      - nodes
+      - count
+      - differences
+      properties:
+        nodes:
+          type: string
+        count:
+          type: integer
+          minimum: 0
+        differences:
+          type: array
+          items:
+            $ref: "#/components/schemas/Difference"
     Outcome:
       type: object
       description: What became of an action.
@@ -1878,9 +2282,19 @@ components:
           $ref: "#/components/schemas/OutcomeState"
         message:
           type: string
+        progress:
+          oneOf:
+          - $ref: "#/components/schemas/Tally"
+            description: "Of an action on many nodes: on how many it has ended, and of how many."
+          - type: "null"
+        results:
+          type: array
+          items:
+            $ref: "#/components/schemas/NodeResult"
     OutcomeState:
       type: string
       enum:
+      - running
       - done
       - failed
       - unknown
@@ -2000,6 +2414,51 @@ components:
     Pool:
       type: string
       description: A range of addresses, as in 192.0.2.200-192.0.2.250
+    Power:
+      type: object
+      required:
+      - command
+      properties:
+        command:
+          $ref: "#/components/schemas/PowerCommand"
+        boot:
+          oneOf:
+          - $ref: "#/components/schemas/BootSource"
+            description: For the next boot only, with `on` or `cycle`.
+          - type: "null"
+        stagger_ms:
+          type: integer
+          maximum: 65535
+          description: The least time between switching on one node and the next.
+          minimum: 0
+    PowerCommand:
+      type: string
+      enum:
+      - "on"
+      - "off"
+      - shutdown
+      - cycle
+      - status
+    PowerOrder:
+      type: object
+      required:
+      - nodes
+      - power
+      properties:
+        nodes:
+          $ref: "#/components/schemas/Selector"
+        power:
+          $ref: "#/components/schemas/Power"
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          description: "Only on the plane: how long controllers have to claim it. The default is 30."
+          maximum: 3600
+          minimum: 1
+        dry_run:
+          type: boolean
+      additionalProperties: false
     Problem:
       type: object
       description: One reason to refuse an edit.
@@ -2350,6 +2809,131 @@ components:
               Our address as this subnet's nodes reach it. Unknown while the interface or
               route is missing.
           - type: "null"
+    Summary:
+      type: object
+      description: What is absent is unknown.
+      properties:
+        vendor:
+          type:
+          - string
+          - "null"
+          default: null
+        model:
+          type:
+          - string
+          - "null"
+          default: null
+        cpu:
+          type:
+          - string
+          - "null"
+          default: null
+        sockets:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          default: null
+          minimum: 0
+        cores:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          default: null
+          minimum: 0
+        threads:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          default: null
+          minimum: 0
+        memory_gib:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          description: What is installed or, where that is unknown, what the kernel has.
+          default: null
+          minimum: 0
+        dimms:
+          type:
+          - string
+          - "null"
+          description: Such as `16 x 32 GiB`.
+          default: null
+        dimm_slots:
+          type: array
+          items:
+            type: string
+          description: Those that are filled.
+          default: []
+        accelerators:
+          type:
+          - string
+          - "null"
+          description: Such as `8 x gpu`.
+          default: null
+        accelerator_models:
+          type:
+          - string
+          - "null"
+          default: null
+        accelerator_ids:
+          type:
+          - string
+          - "null"
+          default: null
+        narrow_links:
+          type:
+          - string
+          - "null"
+          description: Such as `1 x 8 of 16 lanes`, for accelerators and NICs.
+          default: null
+        disks:
+          type:
+          - string
+          - "null"
+          description: >-
+            Only a probe sees the first two, and only a BMC the drives behind a RAID
+            controller.
+          default: null
+        nics:
+          type:
+          - string
+          - "null"
+          default: null
+        drives:
+          type:
+          - string
+          - "null"
+          default: null
+        bios:
+          type:
+          - string
+          - "null"
+          default: null
+        bmc_firmware:
+          type:
+          - string
+          - "null"
+          default: null
+    SwitchPort:
+      type: string
+      description: A switch and its port, as in sw1:ethernet1/7; it is kept in lower case
+    Tally:
+      type: object
+      required:
+      - done
+      - total
+      properties:
+        done:
+          type: integer
+          minimum: 0
+        total:
+          type: integer
+          minimum: 0
     Timeline:
       type: object
       required:

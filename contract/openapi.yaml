@@ -393,6 +393,23 @@ components:
             type: string
             enum:
             - cancel_installs
+      - type: object
+        description: Have these nodes' BMCs do it, in this order. It is only for a primary.
+        required:
+        - nodes
+        - power
+        - kind
+        properties:
+          nodes:
+            type: array
+            items:
+              $ref: "#/components/schemas/NodeId"
+          power:
+            $ref: "#/components/schemas/Power"
+          kind:
+            type: string
+            enum:
+            - power
       description: Something to be done once. Later versions may add kinds.
     Addressing:
       type: object
@@ -463,6 +480,13 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Ipv4"
           - type: "null"
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+          - type: "null"
+        unapproved:
+          type: boolean
+          description: Its MAC address was enrolled with no operator, so it gets no password.
       additionalProperties: false
     BootFile:
       type: object
@@ -486,6 +510,11 @@ components:
             Controllers fetch it from `source`, an http, https or s3 URL, and the plane
             keeps no copy.
       additionalProperties: false
+    BootSource:
+      type: string
+      enum:
+      - network
+      - disk
     Boots:
       type: object
       required:
@@ -793,6 +822,18 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Bmc"
           - type: "null"
+        switch_port:
+          oneOf:
+          - $ref: "#/components/schemas/SwitchPort"
+            description: >-
+              Where its first interface is plugged in. While that has no MAC, the machine
+              found there is enrolled.
+          - type: "null"
+        serial:
+          type:
+          - string
+          - "null"
+          description: The serial number of the product or its board, by which it is enrolled likewise.
         profile:
           oneOf:
           - $ref: "#/components/schemas/Name"
@@ -843,6 +884,26 @@ components:
           description: >-
             Upstream knows that this record is bad, and why. The controller keeps the
             node's last good version.
+    NodeResult:
+      type: object
+      description: What came of an action for some nodes.
+      required:
+      - nodes
+      - count
+      - is_failure
+      - message
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        count:
+          type: integer
+          minimum: 0
+        is_failure:
+          type: boolean
+        message:
+          type: string
+          description: Such as `on`.
     Nonce:
       type: string
       description: 128 random bits
@@ -878,11 +939,11 @@ components:
         key:
           type: string
           description: |-
-            `status`, `timeline/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
+            `status`, `timeline/NODE_ID`, `hardware/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
             An override of state `removed` has `/removed` at the end, since another object may have taken its name.
         value:
           description: |-
-            By the key: a `Standing`; an array of `TimelineEntry`, oldest first; an `Override`; an `Outcome`.
+            By the key: a `Standing`; an array of `TimelineEntry`, oldest first; `Hardware`; an `Override`; an `Outcome`.
             Null deletes the observation.
     Obstacle:
       type: object
@@ -909,9 +970,19 @@ components:
           $ref: "#/components/schemas/OutcomeState"
         message:
           type: string
+        progress:
+          oneOf:
+          - $ref: "#/components/schemas/Tally"
+            description: "Of an action on many nodes: on how many it has ended, and of how many."
+          - type: "null"
+        results:
+          type: array
+          items:
+            $ref: "#/components/schemas/NodeResult"
     OutcomeState:
       type: string
       enum:
+      - running
       - done
       - failed
       - unknown
@@ -952,6 +1023,31 @@ components:
     Pool:
       type: string
       description: A range of addresses, as in 192.0.2.200-192.0.2.250
+    Power:
+      type: object
+      required:
+      - command
+      properties:
+        command:
+          $ref: "#/components/schemas/PowerCommand"
+        boot:
+          oneOf:
+          - $ref: "#/components/schemas/BootSource"
+            description: For the next boot only, with `on` or `cycle`.
+          - type: "null"
+        stagger_ms:
+          type: integer
+          maximum: 65535
+          description: The least time between switching on one node and the next.
+          minimum: 0
+    PowerCommand:
+      type: string
+      enum:
+      - "on"
+      - "off"
+      - shutdown
+      - cycle
+      - status
     Problem:
       type: object
       description: One reason to refuse an edit.
@@ -1228,6 +1324,21 @@ components:
               Our address as this subnet's nodes reach it. Unknown while the interface or
               route is missing.
           - type: "null"
+    SwitchPort:
+      type: string
+      description: A switch and its port, as in sw1:ethernet1/7; it is kept in lower case
+    Tally:
+      type: object
+      required:
+      - done
+      - total
+      properties:
+        done:
+          type: integer
+          minimum: 0
+        total:
+          type: integer
+          minimum: 0
     TimelineEntry:
       type: object
       required:

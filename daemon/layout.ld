@@ -18,6 +18,12 @@ SECTIONS {
     /* OpenCHAMI. */
     *(.text._ZN8rackboot4sync9openchami* .text._ZN*_$LT$rackboot..sync..openchami*)
     *(.text._ZN5serde7private2de* .text._ZN*_$LT$serde..private..de..*)
+    /* BMCs, the probe, and what an operator asks about hardware. */
+    *(.text._ZN8rackboot3bmc7redfish* .text._ZN8rackboot3bmc4jobs* .text._ZN8rackboot3bmc5power*)
+    *(.text._ZN8rackboot3bmc7con* .text._ZN8rackboot3bmc7reading* .text._ZN8rackboot3bmc6search* .text._ZN5tokio7process*)
+    *(.text._ZN8rackboot5probe* .text._ZN8rackboot8hardware9approving* .text._ZN11miniz_oxide*)
+    *(.text._ZN17rackboot_contract8hardware8approval* .text._ZN17rackboot_contract8hardware5check*)
+    *(.text._ZN17rackboot_contract8hardware10comparison* .text._ZN17rackboot_contract8hardware7summary*)
     /* TLS with other servers than a plane. */
     *(.text._ZN6rustls6client5tls12* .text._ZN*_$LT$rustls..client..tls12* .text._ZN6webpki11verify_cert*)
     *edwards25519*(.text*) *chacha*(.text*) *sha1-*(.text*) *rsa*.o(.text*) *dsa*.o(.text*)

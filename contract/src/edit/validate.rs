@@ -142,9 +142,11 @@ fn check_addresses<'a>(
 fn address_fault(port: PortRef<'_>, addressing: &Addressing) -> Option<String> {
     let can_boot =
         || port.node().boot_ports().any(|other| other.ip().and_then(|ip| addressing.subnet_of(ip)).is_some());
+    let is_only_a_name =
+        port.mac().is_none() && !(port.node().is_declared() && port.hostname() == port.node().name());
     match addressing.place(port.ip()?).err()? {
         // BMCs and fabrics often have networks of their own, and an address without a MAC is only a DNS name.
-        Misplaced::NoSubnet if port.is_bmc() || port.mac().is_none() || can_boot() => None,
+        Misplaced::NoSubnet if port.is_bmc() || is_only_a_name || can_boot() => None,
         cause => Some(format!("{}address {} {cause}", if port.is_bmc() { "BMC " } else { "" }, port.ip()?)),
     }
 }

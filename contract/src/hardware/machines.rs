@@ -79,7 +79,12 @@ impl<'a> Merger<'a> {
             let fits = match mark {
                 Mark::Mac(_) => true,
                 Mark::Bmc(_) => !own.contradicts(other),
-                Mark::Uuid(_) => !own.contradicts(other) && (own.macs.is_empty() || other.macs.is_empty()),
+                // Had the two lists an address in common, that would have joined them.
+                Mark::Uuid(_) => {
+                    !own.contradicts(other)
+                        && (own.macs.is_empty() || other.macs.is_empty())
+                        && (own.bmc_macs.is_empty() || other.bmc_macs.is_empty())
+                }
             };
             fits.then_some(found)
         })

@@ -105,6 +105,13 @@ impl<'a> NodeRef<'a> {
         self.ports().next().filter(|port| !port.is_bmc())
     }
 
+    /// Whether it waits for the machine in its switch port, or with its serial number.
+    pub fn is_declared(self) -> bool {
+        self.host_port().is_some_and(|port| {
+            port.mac().is_none() && (port.switch_port().is_some() || self.serial().is_some())
+        })
+    }
+
     pub fn serial(self) -> Option<&'a str> {
         self.optional(self.row.serial)
     }

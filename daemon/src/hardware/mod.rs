@@ -49,7 +49,7 @@ impl Hardware {
     }
 
     pub fn notice_change(&self) {
-        self.is_changed.store(true, Ordering::Relaxed);
+        self.is_changed.store(true, Ordering::Release);
         self.wake.notify_one();
     }
 }
@@ -100,8 +100,10 @@ impl Shared {
 
 fn review(shared: &Shared) -> Result<(), Error> {
     sightings::take_in(shared)?;
+    let has_probe_ended = shared.hardware.probes.lock().sweep();
+    let is_changed = shared.hardware.is_changed.swap(false, Ordering::AcqRel) || has_probe_ended;
     let tables = shared.tables.load_full();
-    if !shared.hardware.is_changed.swap(false, Ordering::Relaxed) || tables.intent_lost {
+    if !is_changed || tables.intent_lost {
         return Ok(());
     }
     shared.bmcs.notice_change();
@@ -127,7 +129,7 @@ async fn run(shared: Arc<Shared>) {
         let has_failed = blocking(move || review(&own)).await.is_err()
             || shared.conditions.failure(Check::NodesEnrolled).is_some();
         rest_after(began).await;
-        if !has_failed && !hardware.probes.lock().sweep() {
+        if !has_failed && hardware.probes.lock().is_empty() {
             hardware.wake.notified().await;
         } else if tokio::time::timeout(LOOK_INTERVAL, hardware.wake.notified()).await.is_err() {
             hardware.notice_change();

@@ -44,12 +44,16 @@ impl Probes {
         self.0.get(&mac).filter(|(_, end)| Instant::now() < *end).map(|(stage, _)| *stage)
     }
 
-    /// Says whether there were any.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Says whether any has ended.
     pub fn sweep(&mut self) -> bool {
-        let (had_any, now) = (!self.0.is_empty(), Instant::now());
+        let (before, now) = (self.0.len(), Instant::now());
         self.0.retain(|_, (_, end)| now < *end);
         self.0.shrink_to_fit();
-        had_any
+        self.0.len() < before
     }
 }
 

@@ -78,3 +78,40 @@ impl Listener {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unit(fields: &[(u8, &[u8])]) -> Vec<u8> {
+        let field = |&(kind, value): &(u8, &[u8])| [&[kind << 1, value.len() as u8], value].concat();
+        fields.iter().flat_map(field).chain([0, 0]).collect()
+    }
+
+    const CHASSIS: (u8, &[u8]) = (CHASSIS_ID, &[4, 2, 0, 0, 0, 0, 0xaa]);
+    const BY_NAME: (u8, &[u8]) = (PORT_ID, b"\x05Ethernet1/7");
+    const BY_MAC: (u8, &[u8]) = (PORT_ID, &[PORT_BY_MAC, 2, 0, 0, 0, 0, 7]);
+
+    #[test]
+    fn names_go_before_addresses_and_a_station_is_no_switch() {
+        for (fields, expected) in [
+            (
+                &[CHASSIS, BY_NAME, (PORT_DESCRIPTION, b"to n7"), (SYSTEM_NAME, b"SW1")][..],
+                Some("sw1:ethernet1/7"),
+            ),
+            (&[CHASSIS, BY_NAME], Some("0200000000aa:ethernet1/7")),
+            (&[CHASSIS, BY_MAC, (PORT_DESCRIPTION, b"swp7")], Some("0200000000aa:swp7")),
+            (&[CHASSIS, BY_MAC], Some("0200000000aa:020000000007")),
+            (&[CHASSIS, BY_NAME, (CAPABILITIES, &[0, 0x84, 0, 0x80])], None),
+            (&[CHASSIS, (PORT_ID, &[])], None),
+        ] {
+            assert_eq!(port_in(&unit(fields)).as_ref().map(SwitchPort::as_str), expected);
+        }
+    }
+
+    #[test]
+    fn a_frame_that_is_cut_inside_its_port_gives_none() {
+        let whole = unit(&[CHASSIS, BY_NAME]);
+        assert!((0..whole.len() - 2).all(|length| port_in(&whole[..length]).is_none()));
+    }
+}

@@ -75,6 +75,9 @@ impl<'a> Viewer<'a> {
         };
         // One interface that works is enough.
         match node.boot_ports().map(obstacle_of).min() {
+            None if node.is_declared() => {
+                Some("its machine has not been found yet; see `rackboot discover check`".into())
+            }
             None => Some("no interface has both a MAC and an address".into()),
             Some(obstacle) => obstacle.or_else(|| site.check_loader(node.firmware()).err()),
         }

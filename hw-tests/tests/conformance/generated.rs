@@ -84,6 +84,8 @@ fn admin_api_matches_its_document(storage: Storage) {
         "/v1/overrides/accept",
         "/v1/overrides/drop",
         "/v1/installs",
+        "/v1/power",
+        "/v1/hardware/compare",
     ];
     // It tries the names that it has seen, and would otherwise revoke its own token.
     let spared = "[[operations]]\ninclude-path = \"/v1/tokens/{name}/revoke\"\nparameters.name = \"spare\"\n";

@@ -24,7 +24,7 @@ fn each_mistake_is_named() {
         (format!("{NETWORK}pool = '192.0.2.200-192.0.2.255'"), "pool: 192.0.2.255 is not a host address"),
         (format!("{NETWORK}pool = '0.0.0.0-255.255.255.255'"), "more than 262,144"),
         (format!("{NETWORK}router = '192.0.3.1'"), "router: 192.0.3.1"),
-        (format!("{NETWORK}lease_time = '1y'"), "not a lease time"),
+        (format!("{NETWORK}lease_time = '1y'"), "not a length of time"),
         (
             format!("{NETWORK}options = [{{ code = 54, ips = ['192.0.2.9'] }}]"),
             "option 54 is one that rackboot works out",
