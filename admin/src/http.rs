@@ -18,6 +18,7 @@ use axum::middleware::{map_request, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::serve::IncomingStream;
 use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::body::{Frame, SizeHint};
 use nix::unistd::{Uid, User};
@@ -45,6 +46,18 @@ pub async fn answer(work: impl FnOnce() -> Result<Vec<u8>, Error> + Send + 'stat
     // Boxed, so that the runtime's task code exists once and not for each handler.
     let work: Box<dyn FnOnce() -> _ + Send> = Box::new(work);
     blocking(work).await.map(|body| ([(CONTENT_TYPE, JSON)], body)).into_response()
+}
+
+pub type Parts = Box<dyn Iterator<Item = Result<Vec<u8>, Error>> + Send>;
+
+/// Like [`answer`], for JSON that is too long to hold whole. A failure after the first part breaks the answer off.
+pub async fn answer_in_parts(work: impl FnOnce() -> Result<Parts, Error> + Send + 'static) -> Response {
+    let begun = blocking(move || work().and_then(|mut parts| Ok((parts.next().transpose()?, parts)))).await;
+    let next = |mut parts: Parts| blocking(move || Some((parts.next()?, parts)));
+    let body = |(first, parts): (Option<Vec<u8>>, _)| {
+        Body::from_stream(stream::iter(first.map(Ok)).chain(stream::unfold(parts, next)))
+    };
+    begun.map(|begun| ([(CONTENT_TYPE, JSON)], body(begun))).into_response()
 }
 
 pub fn json(value: &impl Serialize) -> Result<Vec<u8>, Error> {

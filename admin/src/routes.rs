@@ -16,12 +16,15 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::http::{BodyReader, answer, json};
+use crate::http::{BodyReader, answer, answer_in_parts, json};
 use crate::openapi::routes;
 use crate::{Actor, Backend, Error, Machine, Snapshot, edit, views};
 
 /// Room for the largest inventory, with many labels.
 pub const MAX_EDIT_LEN: usize = 128 << 20;
+
+/// Of a listing. Each part takes a pass over the timelines.
+const NODES_PER_PART: usize = 10_000;
 
 type Server = State<Arc<dyn Backend>>;
 
@@ -62,14 +65,24 @@ pub fn parse_selector(text: &str) -> Result<Selector, Error> {
     responses((status = 200, description = "By name", body = Vec<NodeView>)),
 )]
 async fn search_nodes(State(backend): Server, selector: String) -> Response {
-    answer(move || {
+    answer_in_parts(move || {
         let (snapshot, selector) = (backend.snapshot()?, parse_selector(&selector)?);
         let inventory = &snapshot.intent.inventory;
-        let nodes = views::sorted_by_name(selector.select(inventory));
-        if nodes.is_empty() && !selector.unknown_names(inventory).is_empty() {
+        let positions: Vec<usize> =
+            views::sorted_by_name(selector.select(inventory)).iter().map(|node| node.position()).collect();
+        if positions.is_empty() && !selector.unknown_names(inventory).is_empty() {
             return Err(Error::NotFound(format!("no node matches {selector}")));
         }
-        json(&Each(&nodes, backend.viewer(&snapshot, &nodes)?))
+        let count = positions.len().div_ceil(NODES_PER_PART).max(1);
+        Ok(Box::new((0..count).map(move |part| {
+            let positions = positions.iter().skip(part * NODES_PER_PART).take(NODES_PER_PART);
+            let nodes: Vec<_> = positions.map(|&position| snapshot.intent.inventory.at(position)).collect();
+            let mut array = json(&Each(&nodes, backend.viewer(&snapshot, &nodes)?))?;
+            // Each part is written as an array of its own, and together they must make one.
+            array[0] = if part == 0 { b'[' } else { b',' };
+            array.truncate(array.len() - usize::from(part + 1 < count));
+            Ok(array)
+        })))
     })
     .await
 }

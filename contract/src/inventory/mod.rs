@@ -85,7 +85,8 @@ impl Inventory {
         (0..self.nodes.len()).map(|position| NodeRef::new(self, position))
     }
 
-    pub(crate) fn at(&self, position: usize) -> NodeRef<'_> {
+    /// `position` is a node's own, in this inventory.
+    pub fn at(&self, position: usize) -> NodeRef<'_> {
         NodeRef::new(self, position)
     }
 
