@@ -5,6 +5,8 @@
 prepare_guest() {
     local guest="$RACKBOOT_LAB/guest" kernel
     install_packages build-essential iproute2 util-linux qemu-system-x86 ovmf ipxe ipxe-qemu cpio
+    # The discovery suite builds the probe, and unpacks snapshots of sysfs.
+    install_packages kmod xz-utils bzip2
     unpack_packages busybox-static
     [ ! -f "$guest/initrd" ] || return 0
 

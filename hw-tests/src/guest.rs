@@ -1,9 +1,12 @@
 //! QEMU machines that boot from the network with real firmware.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::{Daemon, Host, Process, lab_file};
+use crate::{Daemon, Host, Process, lab_file, stdout_of};
 
 /// Software emulation on a busy machine is slow.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -34,6 +37,27 @@ pub fn rack() -> Host {
 pub fn linux_files() -> [String; 4] {
     let path = |name| lab_file(name).display().to_string();
     ["--kernel".into(), path("guest/vmlinuz"), "--initrd".into(), path("guest/initrd")]
+}
+
+/// The folder of a probe that holds [`Daemon::binary`]. It is built again when that or its sources have changed.
+pub fn probe() -> PathBuf {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../image/probe");
+    let folder = lab_file("guest").with_file_name("probe");
+    let lock = File::create(folder.with_extension("lock")).expect("the lab's folder takes a file");
+    lock.lock().expect("the probe's lock is taken");
+
+    let entries = std::fs::read_dir(&sources).expect("the probe's sources are there");
+    let mut inputs: Vec<PathBuf> = entries.map(|entry| entry.expect("a source").path()).collect();
+    inputs.sort();
+    inputs.push(Daemon::binary());
+    let mut hasher = DefaultHasher::new();
+    inputs.iter().for_each(|input| std::fs::read(input).expect("an input reads").hash(&mut hasher));
+    let (stamp, sum) = (folder.join("inputs"), hasher.finish().to_string());
+    if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&sum) {
+        stdout_of(Command::new(sources.join("build")).arg("--binary").arg(Daemon::binary()).arg(&folder));
+        std::fs::write(stamp, sum).expect("the stamp is written");
+    }
+    folder
 }
 
 impl Daemon {
@@ -82,6 +106,11 @@ impl Guest {
             qemu.args(["-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n"]);
         }
         Self { process: Process::spawn(qemu.args(["-device", &nic]).args(more)), _variables: variables }
+    }
+
+    /// All that the serial console has shown.
+    pub fn console(&self) -> String {
+        self.process.log()
     }
 
     /// Waits for `text` on the serial console, and returns the rest of that line.
