@@ -11,6 +11,7 @@ mod credentials;
 mod documents;
 mod following;
 mod guests;
+mod hardware;
 mod images;
 mod import;
 mod nodes;

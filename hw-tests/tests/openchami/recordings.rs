@@ -8,12 +8,8 @@ use serde_json::Value;
 use crate::stand_in::{Bss, StandIn, Storage};
 
 /// Routes that rackboot does not use, and the stand-in lacks.
-const LEFT_OUT: [(&str, &[usize]); 4] = [
-    ("/ComponentEndpoints", &[8, 23, 24]),
-    ("/Hardware", &[9, 30, 133, 134]),
-    ("/Subscriptions", &[10, 135]),
-    ("?newerthan=", &[102, 103]),
-];
+const LEFT_OUT: [(&str, &[usize]); 3] =
+    [("/ComponentEndpoints", &[8, 23, 24]), ("/Subscriptions", &[10, 135]), ("?newerthan=", &[102, 103])];
 /// Values in scripts that come of the clock or of chance.
 const VARYING: [&str; 5] =
     ["&ts=", "bss_referral_token=", "X-Amz-Date=", "X-Amz-Credential=", "X-Amz-Signature="];
@@ -112,5 +108,5 @@ fn without_values(text: &str, key: &str) -> String {
 #[test]
 fn the_stand_in_answers_as_smd_and_bss_did() {
     let exchanges = exchanges();
-    assert_eq!((replay(&StandIn::start(), &exchanges), exchanges.len()), (138, 149));
+    assert_eq!((replay(&StandIn::start(), &exchanges), exchanges.len()), (142, 149));
 }

@@ -2,6 +2,7 @@
 
 mod components;
 mod endpoints;
+mod hardware;
 mod interfaces;
 mod memberships;
 pub mod xname;
@@ -18,6 +19,8 @@ pub struct Smd {
     pub components: BTreeMap<String, Value>,
     /// By the twelve digits of the MAC.
     pub interfaces: BTreeMap<String, Value>,
+    /// By xname.
+    pub hardware: BTreeMap<String, Value>,
     pub groups: BTreeMap<String, Members>,
     pub partitions: BTreeMap<String, Members>,
     pub redfish_endpoints: BTreeMap<String, Value>,
@@ -42,6 +45,7 @@ impl Smd {
             ["service", "ready"] => Response::json(200, json!({"code": 0, "message": "HSM is healthy"})),
             ["State", "Components", rest @ ..] => self.answer_components(request, rest, &body),
             ["Inventory", "EthernetInterfaces", rest @ ..] => self.answer_interfaces(request, rest, &body),
+            ["Inventory", "Hardware"] => self.answer_hardware(request, &body),
             ["Inventory", "RedfishEndpoints", rest @ ..] => self.answer_endpoints(request, rest, &body),
             _ => self.answer_memberships(request, path, &body),
         }
