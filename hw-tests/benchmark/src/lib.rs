@@ -1,4 +1,4 @@
-//! The servers, loads and meters of `hw-tests/bench` and `hw-tests/bench-plane`.
+//! The servers, loads and meters of `hw-tests/bench`, `hw-tests/bench-bmcs` and `hw-tests/bench-plane`.
 
 pub mod chart;
 pub mod comparison;
@@ -11,4 +11,6 @@ pub mod report;
 pub mod scale;
 pub mod servers;
 pub mod site;
+pub mod steps;
+pub mod waiting;
 pub mod workload;

@@ -59,6 +59,11 @@ impl Meter {
         self.sum_over_processes("smaps_rollup", "Pss:") * 1024
     }
 
+    /// The part of the PSS that no file backs.
+    pub fn anonymous_pss_bytes(&self) -> u64 {
+        self.sum_over_processes("smaps_rollup", "Pss_Anon:") * 1024
+    }
+
     /// The most that was resident since the last call. The kernel keeps no peak of PSS, which is never more.
     pub fn take_peak_rss_bytes(&self) -> u64 {
         let peak = self.sum_over_processes("status", "VmHWM:") * 1024;

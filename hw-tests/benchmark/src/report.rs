@@ -1,5 +1,7 @@
 //! The results as Markdown tables.
 
+use std::time::Duration;
+
 use crate::comparison::Comparison;
 use crate::scale::Figures;
 use crate::servers::Kind;
@@ -46,6 +48,24 @@ pub fn print_head(title: &str, columns: &str) {
 
 pub fn verdict(target: String, is_met: Option<bool>) -> String {
     target + is_met.map_or("", |is_met| if is_met { ", met" } else { ", **missed**" })
+}
+
+pub fn milliseconds(time: &Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
+
+pub fn megabytes(bytes: u64) -> f64 {
+    bytes as f64 / 1e6
+}
+
+pub fn print_figure(title: &str, value: f64, target: Option<f64>) {
+    let judge = |target| verdict(format!("under {}", figure(target)), Some(value < target));
+    print_row(&[title.into(), figure(value), target.map(judge).unwrap_or_default()]);
+}
+
+/// `sorted` must not be empty.
+pub fn percentile_ms(sorted: &[Duration], percent: usize) -> f64 {
+    milliseconds(&sorted[(sorted.len() * percent / 100).min(sorted.len() - 1)])
 }
 
 pub fn print_samples(comparison: &Comparison) {

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rackboot_lab::Host;
 use tempfile::TempDir;
 
@@ -127,6 +128,11 @@ pub fn write_boot_files() -> TempDir {
     root
 }
 
+pub fn raise_open_file_limit() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).expect("the open-file limit reads");
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).expect("the open-file limit rises");
+}
+
 /// Two hosts on one cable.
 pub struct Link {
     pub server: Host,
@@ -151,5 +157,11 @@ impl Link {
         // Downloads come from the first nodes' own addresses, so that rackboot keeps their timelines.
         load.run(&format!("ip route add local {}/24 dev lo", Ipv4Addr::from_bits(FIRST_NODE.to_bits() - 1)));
         Self { server, load }
+    }
+
+    /// Gives the load's host every address of `cidr`. They are routed, as the kernel's ARP table holds only 1,024.
+    pub fn route_to_load(&self, cidr: &str) {
+        self.load.run(&format!("ip route add local {cidr} dev lo"));
+        self.server.run(&format!("ip route add {cidr} via {}", NODE_SUBNET.router));
     }
 }

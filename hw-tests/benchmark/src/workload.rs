@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use crate::load::dhcp::Clients;
 use crate::load::{Limit, Outcome, dhcp, dns, http, tftp};
 use crate::receive_thread::ReceiveThread;
+use crate::report::percentile_ms;
 use crate::servers::{Kind, Server};
 use crate::site::{KNOWN_NODES, Link};
 
@@ -125,12 +126,12 @@ impl Workload {
         server.settle();
         let cpu_time = cpu_used() - cpu_before;
         latencies.sort_unstable();
-        let percentile = |percent: usize| latencies[latencies.len() * percent / 100].as_secs_f64() * 1e3;
         Sample {
             work,
             per_cpu_second: work / cpu_time.as_secs_f64(),
             per_second: work / elapsed.as_secs_f64(),
-            latency: (!latencies.is_empty()).then(|| [50, 99].map(percentile)),
+            latency: (!latencies.is_empty())
+                .then(|| [50, 99].map(|percent| percentile_ms(&latencies, percent))),
             bytes_written: (meter.bytes_written() - written_before) as f64,
             pss_bytes: meter.pss_bytes() as f64,
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use socket2::SockRef;
 
 use super::exchange::{self, Protocol};
-use super::{Limit, Outcome, PATIENCE};
+use super::{Limit, Outcome, PATIENCE, steady};
 use crate::site::{INTERFACE, NODE_SUBNET, Node, POOL_FIRST, POOL_LAST, POOL_SUBNET, SERVER, Subnet};
 
 // RFC 2131, section 2.
@@ -60,6 +60,13 @@ pub fn run(clients: Clients, limit: Limit) -> Outcome {
     let dhcp = Dhcp::new(clients);
     let socket = dhcp.socket();
     exchange::run(dhcp, &socket, limit)
+}
+
+/// Times each DISCOVER and REQUEST of the first `nodes`, at a low rate, until `is_over`.
+pub fn run_steadily(nodes: u32, is_over: impl Fn() -> bool) -> Vec<Duration> {
+    let dhcp = Dhcp::new(Clients::Relayed(nodes));
+    let socket = dhcp.socket();
+    steady::run(dhcp, &socket, is_over)
 }
 
 /// Asks again and again until a known node gets an offer, and returns the offered address.

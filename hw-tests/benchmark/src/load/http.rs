@@ -10,13 +10,17 @@ use super::download::{self, Download, Received};
 use super::{Limit, Outcome};
 use crate::site::{BootFile, IMAGE, Node, PERIOD, SERVER};
 
+pub fn connect_from(node: Node) -> TcpStream {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("a TCP socket");
+    socket.bind(&SocketAddrV4::new(node.address(), 0).into()).expect("the node's address is local");
+    socket.connect(&SocketAddrV4::new(SERVER, 80).into()).expect("the server accepts");
+    socket.into()
+}
+
 pub fn run(limit: Limit) -> Outcome {
     let request = format!("GET /files/{} HTTP/1.1\r\nHost: {SERVER}\r\n\r\n", IMAGE.name);
     let get = |node: Node| {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("a TCP socket");
-        socket.bind(&SocketAddrV4::new(node.address(), 0).into()).expect("the node's address is local");
-        socket.connect(&SocketAddrV4::new(SERVER, 80).into()).expect("the server accepts");
-        let mut stream = TcpStream::from(socket);
+        let mut stream = connect_from(node);
         stream.write_all(request.as_bytes()).expect("the request is sent");
         Get { stream, partial_head: Some(Vec::new()) }
     };

@@ -1,13 +1,14 @@
 //! The clients. Each checks every answer, and panics on one that is wrong or missing: the link loses nothing.
 //!
-//! They spin rather than sleep. On a veth pair the server would pay for waking them, and a server that sends
-//! one packet at a time would pay the most.
+//! Those that run at full speed spin rather than sleep. On a veth pair the server would pay for waking them,
+//! and a server that sends one packet at a time would pay the most.
 
 pub mod dhcp;
 pub mod dns;
 mod download;
 mod exchange;
 pub mod http;
+mod steady;
 pub mod tftp;
 
 use std::time::{Duration, Instant};

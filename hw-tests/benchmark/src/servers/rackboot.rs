@@ -34,11 +34,16 @@ pub fn prepare(host: &Host, root: &Path, nodes: u32) -> Daemon {
     daemon
 }
 
-/// Runs the command line without the lab's wrappers, whose start would count toward its time.
-pub fn cli(daemon: &Daemon, line: &str) -> String {
+/// The command line without the lab's wrappers, whose start would count toward its time.
+pub fn cli_command(daemon: &Daemon, line: &str) -> Command {
     let mut command = Command::new(Daemon::binary());
     command.current_dir(daemon.path("")).env("RACKBOOT_CONFIG", daemon.path("rackboot.toml"));
-    stdout_of(command.args(line.split(' ')))
+    command.args(line.split(' '));
+    command
+}
+
+pub fn cli(daemon: &Daemon, line: &str) -> String {
+    stdout_of(&mut cli_command(daemon, line))
 }
 
 pub fn await_admin_socket(daemon: &Daemon) {

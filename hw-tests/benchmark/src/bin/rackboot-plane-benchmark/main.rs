@@ -6,11 +6,8 @@ mod real;
 mod results;
 mod run;
 mod simulated;
-mod steps;
-mod waiting;
 
 use clap::{CommandFactory, Parser, ValueEnum, value_parser};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// Measures a plane with many simulated controllers and two real ones, and prints Markdown tables. A failed
 /// request or a wrong answer fails the run.
@@ -58,8 +55,7 @@ fn main() {
         Options::command().error(clap::error::ErrorKind::ArgumentConflict, problem).exit();
     }
     // Each simulated controller has several sockets. The plane inherits the limit.
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).expect("the open-file limit reads");
-    setrlimit(Resource::RLIMIT_NOFILE, most, most).expect("the open-file limit rises");
+    rackboot_benchmark::site::raise_open_file_limit();
     rackboot_benchmark::interruption::catch();
     rackboot_lab::measure::move_to_load_core();
     run::run(&options);

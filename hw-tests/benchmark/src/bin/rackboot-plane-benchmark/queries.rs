@@ -2,11 +2,11 @@
 
 use rackboot_benchmark::servers::plane::PlaneServer;
 use rackboot_benchmark::site::Node;
+use rackboot_benchmark::steps::Steps;
 use serde_json::Value;
 
 use crate::inventory::Rack;
 use crate::simulated::timeline_of;
-use crate::steps::Steps;
 
 fn parse(printed: &str) -> Value {
     serde_json::from_str(printed).expect("the CLI prints JSON")

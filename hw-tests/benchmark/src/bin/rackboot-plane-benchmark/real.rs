@@ -9,10 +9,10 @@ use rackboot_benchmark::load::dns::Lookup;
 use rackboot_benchmark::servers::plane::{PlaneServer, UPLINK};
 use rackboot_benchmark::servers::{joined, rackboot};
 use rackboot_benchmark::site::{Link, Node};
+use rackboot_benchmark::waiting;
 use rackboot_lab::{Daemon, stdout_of};
 
 use crate::inventory::Rack;
-use crate::waiting;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_millis(1);
 

@@ -2,20 +2,15 @@
 
 use std::time::Duration;
 
-use rackboot_benchmark::report::{figure, median, print_head, print_row, verdict};
+use rackboot_benchmark::report::{
+    figure, median, megabytes, milliseconds, print_figure, print_head, print_row,
+};
 
 const MEMORY_TARGET_MB: f64 = 200.0;
 const EDIT_TARGET_MS: f64 = 250.0;
 const IDLE_TARGET_BYTES: f64 = 1000.0;
 /// Three whole watches. A shorter rest may see none, and proves nothing.
 const SHORTEST_FAIR_REST: Duration = Duration::from_secs(150);
-
-pub struct Step {
-    pub title: String,
-    pub elapsed: Duration,
-    pub plane_cpu: Duration,
-    pub peak_rss_bytes: u64,
-}
 
 pub struct Rest {
     pub length: Duration,
@@ -29,19 +24,6 @@ pub struct Rest {
 pub struct Edits {
     pub nodes: usize,
     pub latencies: Vec<Duration>,
-}
-
-fn milliseconds(time: &Duration) -> f64 {
-    time.as_secs_f64() * 1e3
-}
-
-fn megabytes(bytes: u64) -> f64 {
-    bytes as f64 / 1e6
-}
-
-fn print_figure(title: &str, value: f64, target: Option<f64>) {
-    let judge = |target| verdict(format!("under {}", figure(target)), Some(value < target));
-    print_row(&[title.into(), figure(value), target.map(judge).unwrap_or_default()]);
 }
 
 fn print_edits(edits: &Edits, target: Option<f64>) {
@@ -62,16 +44,4 @@ pub fn print_targets(title: &str, rest: &Rest, peak_rss_bytes: u64, small: &Edit
     let target = (rest.length >= SHORTEST_FAIR_REST).then_some(IDLE_TARGET_BYTES);
     let title = format!("An idle controller's bytes a minute, over {} s", rest.length.as_secs());
     print_figure(&title, rest.uplink_bytes_per_minute, target);
-}
-
-pub fn print_steps(steps: &[Step]) {
-    print_head("Each step", "Step | Time, ms | The plane's CPU, ms | Its peak RSS, MB");
-    steps.iter().for_each(|step| print_row(&step.cells()));
-}
-
-impl Step {
-    pub fn cells(&self) -> [String; 4] {
-        let [elapsed, cpu] = [self.elapsed, self.plane_cpu].map(|time| figure(milliseconds(&time)));
-        [self.title.clone(), elapsed, cpu, figure(megabytes(self.peak_rss_bytes))]
-    }
 }

@@ -10,14 +10,15 @@ use rackboot_benchmark::report::with_commas;
 use rackboot_benchmark::servers::plane::PlaneServer;
 use rackboot_benchmark::servers::rackboot::{CMDLINE, PROFILE, profile_command};
 use rackboot_benchmark::site::{LOADER, Node, write_boot_files};
+use rackboot_benchmark::steps::Steps;
+use rackboot_benchmark::waiting;
 use rackboot_lab::{Host, stdout_of};
 
 use crate::inventory::{Rack, domains_file, nodes_file};
 use crate::real::RealController;
-use crate::results::{Edits, Rest, print_steps, print_targets};
+use crate::results::{Edits, Rest, print_targets};
 use crate::simulated::Fleet;
-use crate::steps::Steps;
-use crate::{Options, Storage, queries, waiting};
+use crate::{Options, Storage, queries};
 
 const EDITED_CMDLINE: &str = "console=ttyS0";
 /// The pause before an edit varies, so that the edits meet a controller's timers at every phase.
@@ -57,7 +58,7 @@ pub fn run(options: &Options) {
     let [controllers, nodes] = [options.controllers, options.nodes].map(|count| with_commas(count.into()));
     let title = format!("A plane with {controllers} controllers and {nodes} nodes");
     print_targets(&title, &rest, run.steps.overall_peak_rss_bytes(), &edits, &large_edits);
-    print_steps(&run.steps.taken);
+    run.steps.print("plane");
 }
 
 impl<'a> Run<'a> {

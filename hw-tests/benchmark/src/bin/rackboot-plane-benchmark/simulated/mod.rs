@@ -11,12 +11,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use rackboot_benchmark::waiting;
 use rackboot_lab::Host;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::inventory::Rack;
-use crate::waiting;
 
 pub use observations::timeline_of;
 

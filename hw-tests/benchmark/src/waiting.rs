@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rackboot_benchmark::interruption;
+use crate::interruption;
 
 const PATIENCE: Duration = Duration::from_secs(300);
 

@@ -1,15 +1,28 @@
-//! Times each step of a run, and notes what it cost the plane.
+//! Times each step of a run, and notes what it cost the server.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rackboot_benchmark::interruption;
-use rackboot_benchmark::meter::Meter;
+use crate::interruption;
+use crate::meter::Meter;
+use crate::report::{figure, megabytes, milliseconds, print_head, print_row};
 
-use crate::results::Step;
+struct Step {
+    title: String,
+    elapsed: Duration,
+    cpu: Duration,
+    peak_rss_bytes: u64,
+}
+
+impl Step {
+    fn cells(&self) -> [String; 4] {
+        let [elapsed, cpu] = [self.elapsed, self.cpu].map(|time| figure(milliseconds(&time)));
+        [self.title.clone(), elapsed, cpu, figure(megabytes(self.peak_rss_bytes))]
+    }
+}
 
 pub struct Steps<'a> {
     meter: &'a Meter,
-    pub taken: Vec<Step>,
+    taken: Vec<Step>,
     /// Between the steps too.
     peak_rss_bytes: u64,
 }
@@ -19,7 +32,7 @@ impl<'a> Steps<'a> {
         Self { meter, taken: Vec::new(), peak_rss_bytes: 0 }
     }
 
-    /// The plane must run both before and after.
+    /// The server must run both before and after.
     pub fn take<T>(&mut self, title: &str, work: impl FnOnce() -> T) -> T {
         self.note_peak();
         self.take_from_stopped(title, work)
@@ -30,8 +43,8 @@ impl<'a> Steps<'a> {
         eprint!("{title}: ");
         let (began, cpu_before) = (Instant::now(), self.meter.cpu_time());
         let result = work();
-        let (elapsed, plane_cpu) = (began.elapsed(), self.meter.cpu_time() - cpu_before);
-        let step = Step { title: title.into(), elapsed, plane_cpu, peak_rss_bytes: self.note_peak() };
+        let (elapsed, cpu) = (began.elapsed(), self.meter.cpu_time() - cpu_before);
+        let step = Step { title: title.into(), elapsed, cpu, peak_rss_bytes: self.note_peak() };
         let [_, elapsed, _, peak] = step.cells();
         eprintln!("{elapsed} ms, {peak} MB");
         self.taken.push(step);
@@ -48,5 +61,10 @@ impl<'a> Steps<'a> {
     pub fn overall_peak_rss_bytes(&mut self) -> u64 {
         self.note_peak();
         self.peak_rss_bytes
+    }
+
+    pub fn print(&self, server: &str) {
+        print_head("Each step", &format!("Step | Time, ms | The {server}'s CPU, ms | Its peak RSS, MB"));
+        self.taken.iter().for_each(|step| print_row(&step.cells()));
     }
 }
