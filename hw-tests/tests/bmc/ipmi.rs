@@ -84,14 +84,16 @@ impl Console {
         self.cli.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
     }
 
-    /// fakebmc sends back what it is sent. Between it and ipmitool, the first echo of a session is lost.
+    /// fakebmc sends back what it is sent. The key is repeated, since ipmitool can drop an echo while it is sending.
     #[track_caller]
-    fn assert_echoes(&mut self, keys: &str) {
-        self.press(&format!(" {keys}"));
-        let look = || (self.cli.try_wait().unwrap(), self.screen());
-        let (_, screen) =
-            wait_for("the echo comes", look, |(end, screen)| end.is_some() || screen.contains(keys));
-        assert_says(&screen, keys);
+    fn assert_echoes(&mut self, key: &str) {
+        let look = || {
+            assert!(self.cli.try_wait().unwrap().is_none(), "the console ended:\n{}", self.screen());
+            self.press(key);
+            std::thread::sleep(Duration::from_millis(200));
+            self.screen()
+        };
+        wait_for("the echo comes", look, |screen| screen.contains(key));
     }
 
     #[track_caller]
@@ -184,17 +186,17 @@ fn a_console_carries_bytes_both_ways_and_is_freed_however_it_ends() {
     let (rack, _host, fakebmc) = rack_with_fakebmc();
     rack.power("on n1");
     let mut killed = Console::open(&rack, "killed", &[]);
-    killed.assert_echoes("uname -a");
-    assert_says(&fakebmc.log(), "b'-'");
+    killed.assert_echoes("#");
+    assert_says(&fakebmc.log(), "b'#'");
     drop(killed);
     wait_until("ipmitool has ended", || !rack.server.run("ss -Hun").contains(":623"));
 
     // fakebmc has one session, and frees it only when told to.
     let mut left = Console::open(&rack, "left", &[]);
-    left.assert_echoes("second");
+    left.assert_echoes("%");
     left.press("\r~.");
     assert_eq!(left.exit_code(), Some(0), "{}", left.screen());
-    Console::open(&rack, "third", &[]).assert_echoes("third");
+    Console::open(&rack, "third", &[]).assert_echoes("&");
     assert!(!calls(&rack).contains(PASSWORD));
 }
 
@@ -203,12 +205,12 @@ fn a_console_in_use_is_taken_only_by_force() {
     let (rack, _host, _fakebmc) = rack_with_fakebmc();
     rack.power("on n1");
     let mut first = Console::open(&rack, "first", &[]);
-    first.assert_echoes("mine");
+    first.assert_echoes("#");
     let mut second = Console::open(&rack, "second", &[]);
     assert_eq!(second.exit_code(), Some(1));
     assert_says(&second.screen(), "already active");
-    first.assert_echoes("still mine");
-    Console::open(&rack, "third", &["--force"]).assert_echoes("taken");
+    first.assert_echoes("%");
+    Console::open(&rack, "third", &["--force"]).assert_echoes("&");
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn recorded(folder: &str) -> Option<Tree> {
     let Ok(json) = std::fs::read(path.join("tree.json")) else {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", path.display());
         // The harness would hide what `eprintln!` prints.
-        writeln!(std::io::stderr(), "skipped: {} is missing", path.display()).unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: {} is missing", path.display());
         return None;
     };
     Some(Tree(serde_json::from_slice(&json).unwrap()))
