@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, umask};
@@ -55,6 +56,8 @@ pub fn runtime(workers: usize) -> io::Result<Runtime> {
     Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(workers)
+        // A thread caches small blocks until it ends, and each keeps a page from being given back.
+        .thread_keep_alive(Duration::from_secs(1))
         .thread_name("worker")
         .thread_stack_size(DEEP_STACK)
         .build()

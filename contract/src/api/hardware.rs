@@ -206,6 +206,9 @@ pub struct BmcLogin {
     /// For a BMC that has HTTP Basic authentication switched off.
     #[serde(default)]
     pub session: bool,
+    /// Use only IPMI, as for a BMC whose Redfish needs a licence.
+    #[serde(default)]
+    pub ipmi: bool,
     /// IPMI's. By default ipmitool chooses.
     #[serde(default)]
     pub cipher_suite: Option<u8>,

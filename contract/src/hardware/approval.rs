@@ -305,7 +305,13 @@ pub fn admit<'a>(
             (None, Some(before)) => before.to_node(),
             (None, None) => Node::named(admitter.name_for(machine, kind)?),
         };
+        // Among many, a declared node keeps its own addresses, and takes none of those that are counted up.
+        let paused =
+            (request.all && before.is_some()).then(|| (admitter.next_ip.take(), admitter.next_bmc_ip.take()));
         admitter.put(machine, kind, &mut node)?;
+        if let Some(counters) = paused {
+            (admitter.next_ip, admitter.next_bmc_ip) = counters;
+        }
         let port =
             before.and_then(|node| if kind == MachineKind::Server { node.host_port() } else { node.bmc() });
         let replaces = port.and_then(|port| port.mac());

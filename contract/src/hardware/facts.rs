@@ -122,6 +122,7 @@ pub struct NodeFeature {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Metadata {
     name: String,
+    #[serde(default)]
     labels: BTreeMap<String, String>,
 }
 

@@ -16,7 +16,7 @@ use super::Failure;
 use super::redfish::{self, Client, ROOT, Reply};
 use super::target::Target;
 use crate::serve::Shared;
-use crate::store::hardware::SIGHTINGS;
+use crate::store::hardware::{BmcRecord, SIGHTINGS};
 use crate::sync::web::cause_of;
 
 pub(super) const HTTPS_PORT: u16 = 443;
@@ -67,6 +67,9 @@ pub(super) async fn connect(
     shared: &Arc<Shared>,
     target: &Target,
 ) -> Result<Result<Client, Failure>, Failure> {
+    if target.login.ipmi {
+        return Ok(Err(Failure::of(BmcState::Ipmi, "its login is for IPMI alone")));
+    }
     let (own, asked) = (shared.clone(), target.clone());
     let announced = blocking(move || {
         let key = asked.mac.map_or(asked.address.to_string(), |mac| mac.to_string());
@@ -78,7 +81,13 @@ pub(super) async fn connect(
     let shown = if let Greeting::Redfish { key, .. } = greeting { Some(key) } else { None };
     // The key is on disk before any password is sent under it.
     let (own, asked) = (shared.clone(), target.clone());
-    let pinned = blocking(move || asked.update(&own, &|record| record.key = record.key.or(shown))).await?.key;
+    let pin = move |record: &mut BmcRecord| {
+        record.key = record.key.or(shown);
+        if record.key == shown && record.new_key.take().is_some() {
+            (record.state, record.message) = Default::default();
+        }
+    };
+    let pinned = blocking(move || asked.update(&own, &pin)).await?.key;
     match greeting {
         Greeting::Redfish { key, root } if pinned == Some(key) => {
             Ok(Ok(Client::open(address, key, &target.login, root).await?))
@@ -96,7 +105,7 @@ pub(super) async fn connect(
                 (Some(_), _) => Err(unreached),
                 (None, false) => Ok(Err(unreached)),
                 (None, true) => {
-                    Ok(Err(Failure::of(BmcState::Ipmi, format!("its BMC has no Redfish: {cause}"))))
+                    Ok(Err(Failure::of(BmcState::Ipmi, format!("no Redfish answers on its BMC ({cause})"))))
                 }
             }
         }

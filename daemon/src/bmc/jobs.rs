@@ -145,7 +145,7 @@ async fn take_step(
         Work::Power(power) => power,
         Work::Read => {
             let (id, name) = step.manager.clone().unwrap_or((step.id, step.name.clone()));
-            return reading::read(shared, id, name).await.map(|()| "read".into());
+            return reading::read(shared, id, name, true).await.map(|()| "read".into());
         }
     };
     if !shared.bmcs.switching.lock().insert(step.id) {

@@ -9,7 +9,7 @@ use rackboot_contract::selector::Selector;
 
 use crate::serve::Shared;
 use crate::store::Part;
-use crate::store::hardware::{BMCS, BmcRecord};
+use crate::store::hardware::BMCS;
 
 const MAX_LEN: usize = 256;
 
@@ -69,14 +69,11 @@ pub(super) fn set(shared: &Shared, login: BmcLogin) -> Result<usize, Error> {
     })?;
     shared.with_hardware(|file, writes| {
         for node in &nodes {
-            if let Some(record) =
+            if let Some(mut record) =
                 file.get(BMCS, node.id())?.filter(|record| record.state == BmcState::Refused)
             {
-                writes.put(
-                    BMCS,
-                    node.id(),
-                    &BmcRecord { state: BmcState::Waiting, message: String::new(), ..record },
-                );
+                record.forget_refusal();
+                writes.put(BMCS, node.id(), &record);
             }
         }
         Ok(())

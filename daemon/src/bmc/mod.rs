@@ -16,13 +16,14 @@ mod search;
 mod target;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use hashbrown::HashSet;
 use parking_lot::Mutex;
 use rackboot_contract::api::BmcState;
 use rackboot_contract::model::{Digest, NodeId};
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, watch};
 
 pub use self::jobs::{Jobs, Work, start_job};
 use crate::serve::{Lanes, Shared};
@@ -31,6 +32,7 @@ use crate::serve::{Lanes, Shared};
 const MAX_READINGS: usize = 128;
 /// How many copies of ipmitool run at once, consoles apart.
 const MAX_IPMI_CALLS: usize = 32;
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Bmcs {
     pub jobs: Jobs,
@@ -42,6 +44,8 @@ pub struct Bmcs {
     readings: Semaphore,
     ipmi_calls: Semaphore,
     wake: Notify,
+    /// Each open client has a receiver.
+    is_stopping: watch::Sender<bool>,
     lane: OnceLock<Handle>,
 }
 
@@ -55,6 +59,7 @@ impl Default for Bmcs {
             readings: Semaphore::new(MAX_READINGS),
             ipmi_calls: Semaphore::new(MAX_IPMI_CALLS),
             wake: Notify::new(),
+            is_stopping: watch::Sender::new(false),
             lane: OnceLock::new(),
         }
     }
@@ -64,6 +69,26 @@ impl Bmcs {
     /// Call it when nodes, logins or addresses may have changed.
     pub fn notice_change(&self) {
         self.wake.notify_one();
+    }
+
+    /// Waits a moment for the open sessions to be deleted.
+    pub async fn stop(&self) {
+        self.is_stopping.send_replace(true);
+        let _ = tokio::time::timeout(STOP_PATIENCE, self.is_stopping.closed()).await;
+    }
+
+    /// If the daemon stops meanwhile, it closes the client and never returns.
+    async fn closing_after<T>(&self, client: &redfish::Client, work: impl Future<Output = T>) -> T {
+        let mut is_stopping = self.is_stopping.subscribe();
+        let outcome = tokio::select! {
+            biased;
+            _ = is_stopping.wait_for(|&is_so| is_so) => None,
+            outcome = work => Some(outcome),
+        };
+        client.close().await;
+        drop(is_stopping);
+        let Some(outcome) = outcome else { return std::future::pending().await };
+        outcome
     }
 
     fn lane(&self) -> &Handle {
@@ -103,5 +128,9 @@ impl From<rackboot_admin::Error> for Failure {
 }
 
 pub fn start(shared: &Arc<Shared>, lanes: &Lanes) {
-    shared.bmcs.lane.get_or_init(|| lanes.hardware.clone()).spawn(schedule::run(shared.clone()));
+    shared
+        .bmcs
+        .lane
+        .get_or_init(|| lanes.hardware.clone())
+        .spawn(schedule::run(shared.clone(), lanes.hardware_renewal.clone()));
 }

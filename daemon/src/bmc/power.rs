@@ -19,6 +19,8 @@ use crate::serve::Shared;
 const SWITCH_PATIENCE: Duration = Duration::from_secs(60);
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// A BMC may falter while its machine changes state.
+const MAX_FAILED_POLLS: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Press {
@@ -80,6 +82,7 @@ impl Switch<'_> {
         };
         let (began, patience) =
             (Instant::now(), if press == Press::Shutdown { SHUTDOWN_PATIENCE } else { SWITCH_PATIENCE });
+        let mut failed_polls = 0;
         loop {
             match self.state().await {
                 Ok(state) if state == wanted => return Ok(()),
@@ -88,6 +91,10 @@ impl Switch<'_> {
                 Ok(_) if began.elapsed() < patience => sleep(POLL_INTERVAL).await,
                 Ok(state) => {
                     return Err(Failure::new(format!("it is still {state} after {} s", patience.as_secs())));
+                }
+                Err(failure) if failure.state == BmcState::Failing && failed_polls < MAX_FAILED_POLLS => {
+                    failed_polls += 1;
+                    sleep(POLL_INTERVAL).await;
                 }
                 Err(failure) => {
                     return Err(Failure {
@@ -138,9 +145,7 @@ impl Switching<'_> {
                     let switch = Switch::Redfish(Host::find(&client, self.macs).await?);
                     self.through(&switch, switch.state().await?).await
                 };
-                let outcome = Box::pin(work).await;
-                client.close().await;
-                outcome
+                shared.bmcs.closing_after(&client, Box::pin(work)).await
             }
             Err(lack) => {
                 let switch = Switch::Ipmi(shared, target);

@@ -51,8 +51,8 @@ fn store(shared: &Shared, target: &Target, machines: Vec<Crawled>) -> Result<(),
 /// Says whether all its machines were on.
 async fn read_target(shared: &Arc<Shared>, target: &Target) -> Result<bool, Failure> {
     let client = contact::connect(shared, target).await??;
-    let crawled = tokio::time::timeout(PATIENCE, redfish::crawl(&client)).await;
-    client.close().await;
+    let crawled =
+        shared.bmcs.closing_after(&client, tokio::time::timeout(PATIENCE, redfish::crawl(&client))).await;
     drop(client);
     let machines = crawled.map_err(|_| Failure::new("reading its BMC took over 15 minutes"))??;
     let (shared, target, are_on) =
@@ -61,19 +61,28 @@ async fn read_target(shared: &Arc<Shared>, target: &Target) -> Result<bool, Fail
     Ok(are_on)
 }
 
-/// Waits for its turn first.
-pub(super) async fn read(shared: &Arc<Shared>, id: NodeId, name: Name) -> Result<(), Failure> {
+/// Waits for its turn first. Only an operator's word lets a refused login be used again.
+pub(super) async fn read(
+    shared: &Arc<Shared>,
+    id: NodeId,
+    name: Name,
+    is_asked_for: bool,
+) -> Result<(), Failure> {
     let _turn = shared.bmcs.readings.acquire().await;
     // Boxed, so that the many that wait do not carry its size.
     let outcome = Box::pin(async {
         let own = shared.clone();
         let target = blocking(move || Target::current(&own, &name)).await?;
-        let outcome = read_target(shared, &target).await;
-        if let Err(failure) = outcome.clone() {
-            let shared = shared.clone();
-            blocking(move || target.note_failure(&shared, &failure)).await;
+        if is_asked_for {
+            let (own, target) = (shared.clone(), target.clone());
+            blocking(move || target.update(&own, &BmcRecord::forget_refusal)).await?;
         }
-        outcome
+        let failure = match read_target(shared, &target).await {
+            Ok(are_on) => return Ok(are_on),
+            Err(failure) => failure,
+        };
+        let shared = shared.clone();
+        Err(blocking(move || Failure { state: target.note_failure(&shared, &failure), ..failure }).await)
     })
     .await;
     schedule::note_outcome(shared, id, outcome.as_ref().copied().map_err(|failure| failure.state));

@@ -10,6 +10,7 @@ use rackboot_admin::http::blocking;
 use rackboot_contract::api::BmcState;
 use rackboot_contract::model::{Name, NodeId};
 use rackboot_contract::selector::{abridged, fold};
+use tokio::sync::Notify;
 
 use super::reading;
 use super::target::{Finder, Target};
@@ -45,7 +46,7 @@ fn is_stuck(state: BmcState) -> bool {
 }
 
 fn mark_of(Target { mac, address, login, .. }: &Target) -> u32 {
-    let content = (mac, address, &login.user, &login.password, login.port, login.session);
+    let content = (mac, address, &login.user, &login.password, login.port, login.session, login.ipmi);
     BuildHasherDefault::<DefaultHasher>::default().hash_one(content) as u32
 }
 
@@ -110,7 +111,7 @@ fn take_due(shared: &Shared) -> Result<(Vec<(NodeId, Name)>, u32), Error> {
     Ok((due, schedule.0.values().map(|entry| entry.due).min().unwrap_or(NEVER)))
 }
 
-pub(super) async fn run(shared: Arc<Shared>) {
+pub(super) async fn run(shared: Arc<Shared>, renewal: Arc<Notify>) {
     loop {
         let (own, began) = (shared.clone(), Instant::now());
         // A failure shows in the store's own condition.
@@ -118,9 +119,12 @@ pub(super) async fn run(shared: Arc<Shared>) {
             blocking(move || take_due(&own)).await.unwrap_or((Vec::new(), now(&shared) + FIRST_RETRY));
         for (id, name) in due {
             let shared = shared.clone();
-            tokio::spawn(async move { drop(reading::read(&shared, id, name).await) });
+            tokio::spawn(async move { drop(reading::read(&shared, id, name, false).await) });
         }
         rest_after(began).await;
+        if !shared.bmcs.schedule.lock().0.is_empty() {
+            renewal.notify_one();
+        }
         let wait = Duration::from_secs(next.saturating_sub(now(&shared)).min(DAY).into());
         let _ = tokio::time::timeout(wait, shared.bmcs.wake.notified()).await;
     }

@@ -130,12 +130,16 @@ impl Target {
         })
     }
 
+    /// Returns the state that holds then: a refusal or a changed key outlasts any lesser failure.
     /// A failure to store it shows in the store's own condition.
-    pub fn note_failure(&self, shared: &Shared, failure: &Failure) {
-        let _ = self.update(shared, &|record| {
-            (record.state, record.message, record.new_key) =
-                (failure.state, failure.message.clone(), failure.new_key)
+    pub fn note_failure(&self, shared: &Shared, failure: &Failure) -> BmcState {
+        let noted = self.update(shared, &|record| {
+            if failure.new_key.is_some() || record.new_key.is_none() && record.state != BmcState::Refused {
+                (record.state, record.message, record.new_key) =
+                    (failure.state, failure.message.clone(), failure.new_key);
+            }
         });
+        noted.map_or(failure.state, |record| record.state)
     }
 
     /// For what an operator asks. Asking again with a refused password could lock the account.

@@ -41,6 +41,9 @@ pub enum Command {
         /// Open Redfish sessions, for BMCs that have Basic authentication switched off
         #[arg(long)]
         session: bool,
+        /// Use only IPMI, as for BMCs whose Redfish needs a licence
+        #[arg(long, conflicts_with_all = ["port", "session"])]
+        ipmi: bool,
         /// IPMI's cipher suite, such as 3 or 17 [default: the best that the BMC lists]
         #[arg(long, value_name = "N")]
         cipher_suite: Option<u8>,
@@ -91,13 +94,14 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
         Command::List { nodes, format } => {
             format.show(client.post("bmcs/search", nodes.to_string())?, describe_all, out)
         }
-        Command::Login { nodes, user, password_file, port, session, cipher_suite, format } => {
+        Command::Login { nodes, user, password_file, port, session, ipmi, cipher_suite, format } => {
             let login = BmcLogin {
                 nodes,
                 user,
                 password: password(password_file.as_deref())?,
                 port,
                 session,
+                ipmi,
                 cipher_suite,
             };
             format.show(client.send("bmcs/login", &login)?, describe_done, out)

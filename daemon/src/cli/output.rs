@@ -43,13 +43,16 @@ impl Format {
     }
 }
 
-/// Keeps a control character in someone's text from acting on the terminal.
+/// Keeps a control character in someone's text from acting on the terminal, or turning the rest of a line round.
 pub fn plain(text: String) -> String {
-    if !text.contains(char::is_control) {
+    let acts = |letter: char| {
+        letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(acts) {
         return text;
     }
     text.chars()
-        .map(|letter| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() })
+        .map(|letter| if acts(letter) { letter.escape_default().to_string() } else { letter.into() })
         .collect()
 }
 

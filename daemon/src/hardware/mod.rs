@@ -93,7 +93,8 @@ impl Shared {
 
     /// With the sightings of the last moment.
     pub fn observed(&self) -> Result<Observed, Error> {
-        sightings::take_in(self)?;
+        // On a full disk, what is stored can still be read. The failure shows in the store's own condition.
+        let _ = sightings::take_in(self);
         self.with_hardware(|file, _| file.observed())
     }
 }
@@ -123,7 +124,9 @@ pub async fn rest_after(began: Instant) {
 }
 
 async fn run(shared: Arc<Shared>) {
-    let hardware = &shared.hardware;
+    let (hardware, own) = (&shared.hardware, shared.clone());
+    // A failure shows in the store's own condition.
+    let _ = blocking(move || probing::resume(&own)).await;
     loop {
         let (own, began) = (shared.clone(), Instant::now());
         let has_failed = blocking(move || review(&own)).await.is_err()

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
-use rackboot_admin::unix_ms;
+use rackboot_admin::{Error, unix_ms};
 use rackboot_contract::hardware::{Identity, NodeFeature, Origin, Sighting, Survey};
 use rackboot_contract::model::Mac;
 use rackboot_netboot::boot::{Errand, REBOOT_ORDER, WAIT_ORDER};
@@ -62,6 +62,30 @@ pub(super) fn is_due(file: &mut HardwareFile, mac: Mac, attempts: u8) -> anyhow:
     Ok(attempts < MAX_ATTEMPTS && file.get(SURVEYS, Origin::Probe(mac))?.is_none())
 }
 
+/// After a start, expects the machines that may have been on their way to the probe. A wrong date only shortens a wait.
+pub(super) fn resume(shared: &Shared) -> Result<(), Error> {
+    let site = shared.tables.load().site.clone();
+    if !site.networks.iter().any(|network| network.probes) {
+        return Ok(());
+    }
+    shared.with_hardware(|file, _| {
+        for sighting in file.observed()?.sightings {
+            let is_recent =
+                unix_ms().abs_diff(sighting.unix_ms) < sightings::REFRESH_MS + BOOT_TIME.as_millis() as u64;
+            let may_probe = sighting
+                .subnet
+                .and_then(|subnet| site.network_of(subnet))
+                .is_some_and(|network| network.probes);
+            if let Some(mac) = sighting.mac.filter(|_| sighting.boots && is_recent && may_probe)
+                && is_due(file, mac, sighting.probe_attempts.saturating_sub(1))?
+            {
+                shared.hardware.probes.lock().expect(mac);
+            }
+        }
+        Ok(())
+    })
+}
+
 /// The interface that has this address, and whether it is a node's.
 fn sender(shared: &Shared, client: Ipv4Addr) -> Option<(Mac, bool)> {
     let (tables, now) = (shared.tables.load(), shared.clock.now());
@@ -109,14 +133,20 @@ pub fn order(shared: &Shared, client: Ipv4Addr) -> &'static str {
 pub fn take_facts(shared: &Shared, client: Ipv4Addr, body: &[u8]) -> Result<&'static str, Refusal> {
     let (mac, _) = sender(shared, client).ok_or(Refusal::NotANode)?;
     let features = unpack::<NodeFeature>(body).map_err(|_| Refusal::BadFacts)?.into_features();
-    let survey = Survey { origin: Origin::Probe(mac), unix_ms: unix_ms(), identity: Identity::of(&features) };
+    let mut survey =
+        Survey { origin: Origin::Probe(mac), unix_ms: unix_ms(), identity: Identity::of(&features) };
     let intent = shared.tables.load().intent.clone();
     let node_of =
         |mac: &Mac| intent.inventory.by_mac(*mac).filter(|port| !port.is_bmc()).map(|port| port.node().id());
     let stored = shared.with_hardware(|file, writes| {
-        let before =
-            file.get(SURVEYS, &survey.origin)?.filter(|before| before.identity.contradicts(&survey.identity));
-        if let Some((node, before)) = node_of(&mac).zip(before) {
+        let before = file.get(SURVEYS, &survey.origin)?;
+        if let Some(before) = before.as_ref().filter(|_| survey.identity.switch_ports.is_empty()) {
+            // A report that did not listen for LLDP says nothing about cables.
+            survey.identity.switch_ports.clone_from(&before.identity.switch_ports);
+        }
+        if let Some((node, before)) =
+            node_of(&mac).zip(before.filter(|before| before.identity.contradicts(&survey.identity)))
+        {
             // The card with this address has moved to a new board.
             let [old, new] = [&before, &survey].map(|one| (one.identity.serials.first().cloned(), Some(mac)));
             approving::note_replacement(shared, (file, writes), node, old, new)?;

@@ -13,7 +13,7 @@ use crate::store::hardware::{BMCS, BOARDS, HardwareFile, SIGHTINGS, Writes};
 /// Anyone on the link can invent a machine. Past this, those go first that were seen longest ago and never reported.
 const MAX_UNKNOWN: usize = 4096;
 /// A machine that shows nothing new is written again only this often, to spare the flash.
-const REFRESH_MS: u64 = 10 * 60 * 1000;
+pub(super) const REFRESH_MS: u64 = 10 * 60 * 1000;
 
 /// Lays a sighting over what is stored of that interface, and returns the result.
 pub(super) fn merge(

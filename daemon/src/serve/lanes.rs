@@ -1,11 +1,13 @@
 //! The threads that serve. Each has its own event loop, so no kind of work can hold up another.
 
 use std::io;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use rackboot_admin::process;
 use sd_notify::NotifyState;
 use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Notify;
 
 #[derive(Clone)]
 pub struct Lanes {
@@ -21,6 +23,9 @@ pub struct Lanes {
     pub fetch: Handle,
     /// Discovery, and talking to BMCs.
     pub hardware: Handle,
+    /// Moves that lane to a new thread. The old one's cache of small blocks lies scattered over all that a crawl
+    /// used, and is only freed when it ends.
+    pub hardware_renewal: Arc<Notify>,
 }
 
 pub fn runtime() -> io::Result<Runtime> {
@@ -38,11 +43,25 @@ fn lane(name: &str) -> io::Result<Handle> {
     Ok(handle)
 }
 
+fn drive_until_renewed(name: &'static str, runtime: Arc<Runtime>, renewal: Arc<Notify>) -> io::Result<()> {
+    let drive = move || {
+        loop {
+            runtime.block_on(renewal.notified());
+            if drive_until_renewed(name, runtime.clone(), renewal.clone()).is_ok() {
+                return;
+            }
+        }
+    };
+    thread(name, drive).map(drop)
+}
+
 impl Lanes {
     /// Call it on the main thread's runtime.
     pub fn start() -> io::Result<Self> {
         let answers = lane("answers")?;
         answers.spawn(async { process::take_precedence() });
+        let (hardware, hardware_renewal) = (Arc::new(runtime()?), Arc::new(Notify::new()));
+        drive_until_renewed("hardware", hardware.clone(), hardware_renewal.clone())?;
         Ok(Self {
             control: Handle::current(),
             answers,
@@ -50,7 +69,8 @@ impl Lanes {
             http: lane("http")?,
             sync: lane("sync")?,
             fetch: lane("fetch")?,
-            hardware: lane("hardware")?,
+            hardware: hardware.handle().clone(),
+            hardware_renewal,
         })
     }
 

@@ -80,6 +80,7 @@ async fn serve(source: Source, site: Site) -> Result<()> {
 
     process::notify(&[NotifyState::Stopping]);
     let _ = std::fs::remove_file(socket_path);
+    shared.bmcs.stop().await;
     let _ = shared.lease_writer.send(lease_writer::Job::Stop);
     let _ = lease_writer.map(JoinHandle::join);
     shared.flush_history(true);

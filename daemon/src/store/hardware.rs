@@ -40,6 +40,14 @@ pub struct BmcRecord {
     pub read_unix_ms: Option<u64>,
 }
 
+impl BmcRecord {
+    pub fn forget_refusal(&mut self) {
+        if self.state == BmcState::Refused {
+            (self.state, self.message) = Default::default();
+        }
+    }
+}
+
 /// Facts repeat themselves so much that this takes nine tenths off.
 pub fn pack(value: &impl Serialize) -> Vec<u8> {
     miniz_oxide::deflate::compress_to_vec_zlib(

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::client::Miss;
 use super::parts::{self, is_present, text};
-use super::{Client, Failure, items, links, path_of};
+use super::{Client, Failure, items, link, links, path_of};
 
 pub struct Crawled {
     /// The system's own.
@@ -17,11 +17,18 @@ pub struct Crawled {
     pub is_on: bool,
 }
 
-/// All that `parents` have under `key`. None if any of it is unknown.
+/// All that `parents` have under `key`. None if any of it is unknown, or if there is only a link that leads nowhere.
 async fn below(client: &Client, parents: &[Value], key: &str) -> Option<Vec<Value>> {
     let lists = join_all(parents.iter().map(|parent| client.members(&parent[key]))).await;
-    let lists = lists.into_iter().filter(|list| !matches!(list, Err(Miss::Absent))).map(Result::ok);
-    Some(lists.collect::<Option<Vec<_>>>()?.concat())
+    let (mut all, mut has_dangled) = (Vec::new(), false);
+    for (parent, list) in parents.iter().zip(lists) {
+        match list {
+            Ok(list) => all.extend(list),
+            Err(Miss::Absent) => has_dangled |= link(&parent[key]).is_some(),
+            Err(Miss::Failed(_)) => return None,
+        }
+    }
+    Some(all).filter(|all| !all.is_empty() || !has_dangled)
 }
 
 fn described(
@@ -84,10 +91,13 @@ async fn pci(
     system: &Value,
     chassis: &[Value],
 ) -> Option<(Vec<Attributes>, Vec<Attributes>)> {
-    let mut devices = below(client, chassis, "PCIeDevices").await?;
-    if devices.is_empty() {
-        devices = below(client, std::slice::from_ref(system), "PCIeDevices").await?;
-    }
+    let mut devices = match below(client, chassis, "PCIeDevices").await {
+        Some(devices) if !devices.is_empty() => devices,
+        of_chassis => {
+            let of_system = below(client, std::slice::from_ref(system), "PCIeDevices").await?;
+            Some(of_system).filter(|devices| !devices.is_empty()).or(of_chassis)?
+        }
+    };
     devices.retain(is_present);
     let functions = devices.iter().map(|device| {
         client.members(if device["PCIeFunctions"].is_null() {

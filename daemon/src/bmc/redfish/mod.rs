@@ -1,6 +1,7 @@
 //! Redfish (DMTF DSP0266), as real BMCs speak it.
 
 mod client;
+mod collections;
 mod crawl;
 mod host;
 mod parts;
