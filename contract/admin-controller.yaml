@@ -1226,6 +1226,9 @@ components:
         session:
           type: boolean
           description: For a BMC that has HTTP Basic authentication switched off.
+        ipmi:
+          type: boolean
+          description: Use only IPMI, as for a BMC whose Redfish needs a licence.
         cipher_suite:
           type:
           - integer
@@ -2907,7 +2910,9 @@ components:
           minimum: 0
         nodes_bootable:
           type: integer
-          description: Nodes that have a profile, and a network, a loader and every file for it.
+          description: |-
+            Nodes that have a profile, and a network, a loader and every file for it; and those that are pinned to their
+            own disks or to an installer.
           default: 0
           minimum: 0
         nodes_on_own_disk:

@@ -613,7 +613,7 @@ paths:
         required: true
       responses:
         "200":
-          description: The pins, and an action for each controller
+          description: An action for each controller
           content:
             application/json:
               schema:
@@ -2626,7 +2626,9 @@ components:
           minimum: 0
         nodes_bootable:
           type: integer
-          description: Nodes that have a profile, and a network, a loader and every file for it.
+          description: |-
+            Nodes that have a profile, and a network, a loader and every file for it; and those that are pinned to their
+            own disks or to an installer.
           default: 0
           minimum: 0
         nodes_on_own_disk:

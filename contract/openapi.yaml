@@ -365,8 +365,8 @@ components:
             - drop_overrides
       - type: object
         description: |-
-          Arm one boot of an installer for each node, or for none. It is only for a primary, and follows the intent in
-          which those nodes are pinned to `local-disk` or to an installer.
+          Arm one boot of an installer for each node, or for none. It is only for a primary, which also pins each
+          to `local-disk`, as an override, unless it is pinned to an installer. Once it is done, a plane should do the same.
         required:
         - armings
         - kind
@@ -1142,7 +1142,9 @@ components:
           minimum: 0
         nodes_bootable:
           type: integer
-          description: Nodes that have a profile, and a network, a loader and every file for it.
+          description: |-
+            Nodes that have a profile, and a network, a loader and every file for it; and those that are pinned to their
+            own disks or to an installer.
           default: 0
           minimum: 0
         nodes_on_own_disk:

@@ -4,7 +4,7 @@ use rackboot_contract::api::InstallOrder;
 use rackboot_contract::edit::{self, Changes, Context, Edit, InstallChange, Problem, Report};
 use rackboot_contract::intent::{Arming, Intent};
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::{BootFile, NodeId, OWN_DISK, ProfileHistory};
+use rackboot_contract::model::{BootFile, Name, NodeId, OWN_DISK, ProfileHistory};
 use rackboot_contract::selector::{abridged, fold};
 use serde::Serialize;
 
@@ -64,48 +64,46 @@ pub fn perform_with(
     Ok(report)
 }
 
-/// Checks an order to install, and pins its nodes to their disks. Returns what that did, the nodes, and what to arm.
+/// Checks an order to install. Returns what to say of it, its nodes, and what to arm.
 pub fn prepare_install(
     backend: &dyn Backend,
     order: &InstallOrder,
-    who: &Actor,
 ) -> Result<(Report, Vec<NodeId>, Vec<Arming>), Error> {
-    let (addressing, mut ids, mut armings, mut installs) =
-        (backend.snapshot()?.addressing, Vec::new(), Vec::new(), Vec::new());
-    let mut on_disk = String::new();
-    let make_edit = |intent: &Intent| {
-        let nodes = order
-            .nodes
-            .choose(&intent.inventory)
-            .map_err(|cause| Error::Refused(vec![Problem::general(cause)]))?;
-        ids = nodes.iter().map(|node| node.id()).collect();
-        let is_on_disk = |node: &&NodeRef<'_>| order.cancel && node.pinned_profile() == Some(OWN_DISK);
-        on_disk = abridged(fold(nodes.iter().filter(is_on_disk).map(|node| node.name())));
-        let nodes = if order.cancel { &[] } else { &nodes[..] };
-        let pins;
-        (armings, pins) =
-            intent.plan_installs(nodes, order.profile.as_deref(), &addressing).map_err(Error::Refused)?;
-        installs = InstallChange::of(intent, armings.iter().map(|arming| (arming.id, Some(&arming.profile))));
-        Ok(Edit::Rewrite(pins))
+    let Snapshot { intent, addressing } = backend.snapshot()?;
+    let nodes = order
+        .nodes
+        .choose(&intent.inventory)
+        .map_err(|cause| Error::Refused(vec![Problem::general(cause)]))?;
+    let to_arm = if order.cancel { &[] } else { &nodes[..] };
+    let armings =
+        intent.plan_installs(to_arm, order.profile.as_deref(), &addressing).map_err(Error::Refused)?;
+    let pinned: Vec<Name> =
+        intent.pins_for(&armings).nodes.into_iter().filter_map(|(_, node)| Some(node?.name)).collect();
+    let is_on_disk = |node: &&NodeRef<'_>| order.cancel && node.pinned_profile() == Some(OWN_DISK);
+    let on_disk = abridged(fold(nodes.iter().filter(is_on_disk).map(|node| node.name())));
+    let notes = [
+        (!pinned.is_empty()).then(|| {
+            format!(
+                "pinned to {OWN_DISK}, for the boots after that: {}",
+                abridged(fold(pinned.iter().map(|name| &**name)))
+            )
+        }),
+        (!on_disk.is_empty()).then(|| {
+            format!("{on_disk} stays pinned to {OWN_DISK}; `rackboot node set --unset profile` ends that")
+        }),
+    ];
+    let report = Report {
+        installs: InstallChange::of(&intent, armings.iter().map(|arming| (arming.id, Some(&arming.profile)))),
+        changed_nodes: pinned,
+        notes: notes.into_iter().flatten().collect(),
+        ..Report::default()
     };
-    let report = perform_with(backend, make_edit, false, who, order.dry_run)?;
-    let pinned = abridged(fold(report.changed_nodes.iter().map(|name| &**name)));
-    let notes =
-        (!pinned.is_empty()).then(|| format!("pinned to {OWN_DISK}, for the boots after that: {pinned}"));
-    let notes = notes.or((!on_disk.is_empty()).then(|| {
-        format!("{on_disk} stays pinned to {OWN_DISK}; `rackboot node set --unset profile` ends that")
-    }));
-    Ok((
-        Report {
-            installs,
-            notes: notes.into_iter().collect(),
-            next_boots: Vec::new(),
-            unchanged: 0,
-            ..report
-        },
-        ids,
-        armings,
-    ))
+    Ok((report, nodes.iter().map(|node| node.id()).collect(), armings))
+}
+
+/// Keeps these nodes on their disks after their installs.
+pub fn pin_to_disks(backend: &dyn Backend, armings: &[Arming], who: &Actor) -> Result<(), Error> {
+    perform_with(backend, |intent| Ok(Edit::Rewrite(intent.pins_for(armings))), false, who, false).map(drop)
 }
 
 /// Refuses a new revision with a file that the server lacks, unless that file `will_come`.

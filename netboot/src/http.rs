@@ -176,7 +176,8 @@ fn status_of(refusal: Refusal) -> &'static str {
         | Refusal::Damaged
         | Refusal::TemplateFails
         | Refusal::NotStored
-        | Refusal::FactsNotStored => "500 Internal Server Error",
+        | Refusal::FactsNotStored
+        | Refusal::Incomplete => "500 Internal Server Error",
     }
 }
 

@@ -1,6 +1,6 @@
 //! A backup is a tar file: the tables as lines of JSON, the boot files by their sums, and last a manifest.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rackboot_admin::artifacts::{self, Fault};
 use rackboot_admin::http::BodyReader;
-use rackboot_contract::model::Digest;
+use rackboot_contract::model::{BootFile, Digest};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -68,15 +68,22 @@ pub fn write(storage: &Storage, path: &Path) -> Result<()> {
     let summary = artifacts::hash(&tables, |_| Ok(()))?;
     tables.rewind()?;
     append(&mut archive, TABLES, summary.size, &tables)?;
-    let kept = fleet.intent.boot_files().filter(|file| !file.link);
-    for (digest, size) in kept.map(|file| (file.sha256, file.size)).collect::<BTreeSet<_>>() {
+    let kept: BTreeMap<_, _> =
+        fleet.intent.boot_files().filter(|file| !file.link).map(|file| (file.sha256, file)).collect();
+    let is_elsewhere = kept.keys().all(|&digest| files.size_of(digest) == Err(Fault::Missing));
+    for (digest, &BootFile { ref source, size, .. }) in kept {
         let body = match files.read(digest, 0) {
             Ok(body) => body,
-            Err(fault @ Fault::Damaged) => {
-                eprintln!("warning: the boot file {digest} {fault}, and is left out");
+            // One file that is lost must not stop every later backup.
+            Err(fault @ (Fault::Damaged | Fault::Missing)) if !is_elsewhere => {
+                eprintln!(
+                    "warning: the boot file {source:?} {fault}, and is left out; give it again with `profile set`"
+                );
                 continue;
             }
-            Err(fault) => bail!("the boot file {digest} {fault}; if the plane uses S3, give --bucket"),
+            Err(fault) => bail!(
+                "the boot file {source:?} {fault}; if the plane uses S3, give --bucket, or else give it again with `profile set`"
+            ),
         };
         append(&mut archive, &format!("{FILES}{digest}"), size, BodyReader::new(body))
             .with_context(cannot_write)?;

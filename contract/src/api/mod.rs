@@ -139,7 +139,8 @@ pub struct Status {
 pub struct Readiness {
     /// With those of the plane's that are set aside.
     pub nodes: usize,
-    /// Nodes that have a profile, and a network, a loader and every file for it.
+    /// Nodes that have a profile, and a network, a loader and every file for it; and those that are pinned to their
+    /// own disks or to an installer.
     pub nodes_bootable: usize,
     /// Nodes without a profile, which go on to their own disks.
     pub nodes_on_own_disk: usize,

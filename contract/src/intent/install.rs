@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -33,7 +33,7 @@ pub enum InstallState {
     /// The kernel was asked for, and the node has not called home since.
     Started,
     Done,
-    /// It was armed, but the hardware, the installer, the domain or the state folder changed.
+    /// It was armed, but the hardware, the installer, the domain, the controller's role or the state folder changed.
     Disarmed,
 }
 
@@ -96,15 +96,14 @@ impl Intent {
         }
     }
 
-    /// The orders for `nodes`, and the pins that keep them on their disks afterwards.
+    /// The orders for `nodes`.
     pub fn plan_installs(
         &self,
         nodes: &[NodeRef<'_>],
         profile: Option<&str>,
         addressing: &Addressing,
-    ) -> Result<(Vec<Arming>, Rewrite), Vec<Problem>> {
-        let (mut armings, mut pins, mut problems, mut checker) =
-            (Vec::new(), Rewrite::default(), Vec::new(), Checker::default());
+    ) -> Result<Vec<Arming>, Vec<Problem>> {
+        let (mut armings, mut problems, mut checker) = (Vec::new(), Vec::new(), Checker::default());
         for &node in nodes {
             let checked = self.installer_for(node, profile).and_then(|live| {
                 match checker.fault(live, node, addressing) {
@@ -122,11 +121,20 @@ impl Intent {
                 }),
                 Err(cause) => problems.push(Problem::of_node(node.to_name(), cause)),
             }
-            if node.pinned_profile().is_none_or(|pin| self.installer(pin).is_none()) {
-                pins.nodes.push((node.id(), Some(Node { profile: OWN_DISK.parse().ok(), ..node.to_node() })));
-            }
         }
-        if problems.is_empty() { Ok((armings, pins)) } else { Err(problems) }
+        if problems.is_empty() { Ok(armings) } else { Err(problems) }
+    }
+
+    /// The edit that keeps these nodes on their disks after their installs.
+    pub fn pins_for(&self, armings: &[Arming]) -> Rewrite {
+        let ids: HashSet<NodeId> = armings.iter().map(|arming| arming.id).collect();
+        let lacks_pin = |node: &NodeRef<'_>| {
+            node.pinned_profile().is_none_or(|pin| pin != OWN_DISK && self.installer(pin).is_none())
+        };
+        let nodes = self.inventory.nodes().filter(|node| ids.contains(&node.id())).filter(lacks_pin);
+        let pinned =
+            nodes.map(|node| (node.id(), Some(Node { profile: OWN_DISK.parse().ok(), ..node.to_node() })));
+        Rewrite { nodes: pinned.collect(), ..Rewrite::default() }
     }
 
     /// The installs with these orders carried out, if they all still fit.
@@ -145,14 +153,10 @@ impl Intent {
                 problems.push(Problem::general(format!("this controller does not serve the node {id}")));
                 continue;
             };
-            let fault = match (self.installer(profile), self.wanted(node).profile()) {
-                (None, _) => Some(format!("this controller has no installer {profile}")),
+            let fault = match self.installer(profile) {
+                None => Some(format!("this controller has no installer {profile}")),
                 _ if hardware_of(node) != *macs => Some("it has other MAC addresses here".into()),
-                (_, Some(live)) => Some(format!(
-                    "it would boot {} afterwards, since its pin to {OWN_DISK} is held or overridden",
-                    live.name()
-                )),
-                (Some(live), None) => checker.fault(live, node, addressing),
+                Some(live) => checker.fault(live, node, addressing),
             };
             problems.extend(fault.map(|cause| Problem::of_node(node.to_name(), cause)));
             installs.insert(

@@ -208,6 +208,11 @@ impl<'a> Resolution<'a> {
         if let Self::Unarmed(installer) = self { Some(installer) } else { self.profile() }
     }
 
+    /// Whether someone has chosen the node's own disk, as for an installed node.
+    pub fn means_own_disk(self) -> bool {
+        matches!(self, Self::PinnedToDisk | Self::Unarmed(_))
+    }
+
     pub fn armed(self) -> Option<&'a LiveProfile> {
         if let Self::Armed(installer) = self { Some(installer) } else { None }
     }

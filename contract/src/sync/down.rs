@@ -166,8 +166,8 @@ pub struct Claimed {
 pub enum Action {
     /// Go back to what the intent says.
     DropOverrides { overrides: Vec<Dropped> },
-    /// Arm one boot of an installer for each node, or for none. It is only for a primary, and follows the intent in
-    /// which those nodes are pinned to `local-disk` or to an installer.
+    /// Arm one boot of an installer for each node, or for none. It is only for a primary, which also pins each
+    /// to `local-disk`, as an override, unless it is pinned to an installer. Once it is done, a plane should do the same.
     Install { armings: Vec<Arming> },
     /// Disarm these nodes, and forget their installs.
     CancelInstalls { nodes: Vec<NodeId> },

@@ -42,6 +42,7 @@ impl Profile {
 enum Kind {
     Yaml,
     Json,
+    Xml,
     Ipxe,
     Script,
     /// What cloud-init takes apart or renders again. It may turn out to be YAML or a script.
@@ -58,14 +59,52 @@ impl Kind {
             _ if first_line.starts_with("#!") => Self::Script,
             _ if first_line.replace(' ', "") == "##template:jinja" => Self::Mixed,
             _ if first_line.starts_with("#cloud-config") || first_line.starts_with("---") => Self::Yaml,
-            _ if ["meta-data", "network-config"].contains(&&*name) => Self::Yaml,
+            _ if ["meta-data", "network-config", "autoinstall"].contains(&&*name)
+                || first_line.starts_with("autoinstall:") =>
+            {
+                Self::Yaml
+            }
             "yaml" | "yml" => Self::Yaml,
-            ending if ["json", "ign"].contains(&ending) || first_line.starts_with('{') => Self::Json,
+            ending if ["json", "ign"].contains(&ending) || is_json(skeleton) => Self::Json,
+            ending if ending == "xml" || first_line.starts_with('<') => Self::Xml,
             ending if ending == "sh" || name.starts_with("grub") => Self::Script,
             _ if ["user-data", "vendor-data"].contains(&&*name) => Self::Mixed,
             _ => Self::Text,
         }
     }
+}
+
+/// A bracket alone also starts an INI file.
+fn is_json(skeleton: &str) -> bool {
+    let start = skeleton.trim_start();
+    start.starts_with('{')
+        || start.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', '[', '"']))
+}
+
+/// Inside other quotes, those that `| quote` adds are only letters, or end the others.
+fn check_quoting(skeleton: &str, slots: &Slots) -> Result<(), String> {
+    let check = |slot: &Slot| match slot {
+        Slot::Quoted(text) if !is_word(text.trim_matches('\'')) => {
+            Err("has `| quote` inside quotes, where it protects nothing; remove those".to_owned())
+        }
+        _ => Ok("".into()),
+    };
+    for line in skeleton.lines() {
+        let (mut open, mut letters) = (None, line.char_indices());
+        while let Some((at, letter)) = letters.next() {
+            match (open, letter) {
+                (None | Some((_, '"')), '\\') => drop(letters.next()),
+                (None, '"' | '\'') => open = Some((at, letter)),
+                // A command's output starts its quoting anew.
+                (Some((_, '"')), '(') if line[..at].ends_with('$') => break,
+                (Some((start, mark)), _) if mark == letter => {
+                    open = slots.replace(&line[start..at], check).map(|_| None)?
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(())
 }
 
 fn has_late_header(skeleton: &str) -> bool {
@@ -135,9 +174,44 @@ impl Document {
                 };
                 outline.1.fill(skeleton, slots)?
             }
-            kind => slots.replace(skeleton, |slot| in_line(kind, slot).map(Into::into))?,
+            Kind::Xml => slots
+                .replace(skeleton, |slot| in_xml(slot, skeleton.contains("<![CDATA[")).map(Into::into))?,
+            kind => {
+                if matches!(kind, Kind::Script | Kind::Mixed) {
+                    check_quoting(skeleton, slots)?;
+                }
+                slots.replace(skeleton, |slot| in_line(kind, slot).map(Into::into))?
+            }
         };
         if text.len() > MAX_LEN { Err(format!("gives more than {} MiB", MAX_LEN >> 20)) } else { Ok(text) }
+    }
+}
+
+fn is_plain(text: &str) -> bool {
+    text.chars().all(|letter| letter.is_alphanumeric() || " _-.:/=,+@%".contains(letter))
+}
+
+/// After `NAME=`, a second word is a command.
+fn is_word(text: &str) -> bool {
+    is_plain(text) && !text.contains(' ')
+}
+
+/// Escapes mean nothing in a CDATA section, so a document that has one can take no value that needs them.
+fn in_xml(slot: &Slot, has_cdata: bool) -> Result<String, String> {
+    const ESCAPES: [(char, &str); 5] =
+        [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&apos;")];
+    let text = in_line(Kind::Text, slot)?;
+    let escaped =
+        ESCAPES.iter().fold(text.to_owned(), |text, (letter, escape)| text.replace(*letter, escape));
+    let is_safe =
+        if matches!(slot, Slot::Quoted(_)) { !text.contains(['&', '<', '>']) } else { escaped == text };
+    match has_cdata {
+        true if is_safe => Ok(text.into()),
+        true => Err(format!(
+            "has CDATA, and the value {:?}, which is markup; `| b64encode` could carry it",
+            format!("{text:.60}")
+        )),
+        false => Ok(escaped),
     }
 }
 
@@ -145,9 +219,7 @@ impl Document {
 fn in_line(kind: Kind, slot: &Slot) -> Result<&str, String> {
     let text = slot.text();
     let refuse = |cause: &str| Err(format!("has the value {:?}, which {cause}", format!("{text:.60}")));
-    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || " _-.:/=,+@%".contains(letter));
-    // After `NAME=`, a second word is a command.
-    let is_word = is_plain && !text.contains(' ');
+    let (is_plain, is_word) = (is_plain(text), is_word(text));
     match (kind, slot) {
         _ if text.contains(|letter| letter != '\t' && slots::is_special(letter)) => {
             refuse("has a line break or a control character; `| b64encode` could carry it")

@@ -229,22 +229,20 @@ fn describe_strays(status: &FleetStatus, out: &mut String) -> Result<()> {
 }
 
 pub fn describe_fleet(status: FleetStatus, out: &mut String) -> Result<()> {
-    let FleetStatus { nodes, nodes_bootable, nodes_on_own_disk, .. } = status;
-    describe_readiness(
-        &Readiness {
-            nodes,
-            nodes_bootable,
-            nodes_on_own_disk,
-            installs: status.installs.clone(),
-            ..Readiness::default()
-        },
-        out,
-    )?;
-    if status.nodes_unknown > 0 {
+    let FleetStatus { nodes, nodes_bootable, nodes_on_own_disk, nodes_unknown, .. } = status;
+    if nodes_unknown > 0 {
         writeln!(
             out,
-            "  For {} it is unknown, since no controller has reported on them lately.",
-            count(status.nodes_unknown, "node")
+            "For {nodes_unknown} of {nodes} nodes it is unknown how they stand, since no controller that is in contact reports them."
+        )?;
+    }
+    // Those count neither way.
+    if nodes_unknown == 0 || nodes_unknown < nodes {
+        out.push_str(if nodes_unknown > 0 { "Of the others, " } else { "" });
+        let (nodes, installs) = (nodes - nodes_unknown, status.installs.clone());
+        describe_readiness(
+            &Readiness { nodes, nodes_bootable, nodes_on_own_disk, installs, ..Readiness::default() },
+            out,
         )?;
     }
     describe_strays(&status, out)?;

@@ -12,7 +12,9 @@ pub fn install_state(InstallView { profile, state, unix_ms }: &InstallView) -> S
         InstallState::Armed => "for the next boot",
         InstallState::Started => "it has not reported success, and will not run again by itself",
         InstallState::Done => "it called home",
-        InstallState::Disarmed => "the hardware, the installer, the domain or the state folder changed",
+        InstallState::Disarmed => {
+            "the hardware, the installer, the domain, the controller's role or the state folder changed"
+        }
     };
     format!("{profile}, {state} {}: {meaning}", local_time(*unix_ms))
 }
@@ -67,9 +69,10 @@ pub fn describe(timeline: Timeline, out: &mut String) -> Result<()> {
         None => out.push_str("No node has this address.\n"),
     }
     out.push('\n');
-    let is_unknown =
-        timeline.node.and_then(|view| view.placement).is_some_and(|placement| placement.is_unknown);
-    if timeline.events.is_empty() && !is_unknown {
+    let is_explained = timeline.node.is_some_and(|view| {
+        view.placement.is_some_and(|placement| placement.is_unknown || view.next_boot.obstacle.is_some())
+    });
+    if timeline.events.is_empty() && !is_explained {
         out.push_str("It has not been seen. Check its cable, its VLAN or relay, and that it is set to boot from the network.\n");
     }
     table(timeline.events.iter().map(line_of), out)

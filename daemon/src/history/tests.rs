@@ -84,6 +84,7 @@ pub fn write_every_event(database: Database) {
             NotStored,
             BadFacts,
             FactsNotStored,
+            Incomplete,
         ]
     };
     let interruptions = [

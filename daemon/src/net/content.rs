@@ -11,10 +11,11 @@ use std::sync::atomic::Ordering;
 
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::http::blocking;
-use rackboot_contract::intent::InstallState;
+use rackboot_contract::intent::{Install, InstallState};
 use rackboot_contract::model::{Digest, NodeId};
 use rackboot_netboot::boot::{self, Content, Path, ProbeCall, Script};
 use rackboot_netboot::event::{Event, Interruption, Protocol, Refusal};
+use rackboot_netboot::tables::Tables;
 
 use crate::hardware::probing;
 use crate::serve::Shared;
@@ -120,12 +121,12 @@ impl Download<'_> {
             Content::PhoneHome(_) if self.protocol != Protocol::Http => Err(Refusal::NotFound),
             Content::PhoneHome(node) => Ok(Opened::of_text(String::new(), Role::PhoneHome(node))),
             Content::Installer(digest, node) => {
-                Ok(Opened { role: Role::Installer(digest, node), ..self.open_artifact(digest)? })
+                Ok(Opened { role: Role::Installer(digest, node), ..self.open_artifact(&tables, digest)? })
             }
             Content::Loader(name) => open_file(Ok(config.loader_dir.join(name)), Role::Loader),
             Content::ProbeFile(name) => open_file(Ok(config.probe_dir.join(name)), Role::Plain),
             Content::Probe(call) => Ok(Opened::of_text(String::new(), Role::Probe(call))),
-            Content::Artifact(digest) => self.open_artifact(digest),
+            Content::Artifact(digest) => self.open_artifact(&tables, digest),
             Content::File(name) => {
                 let resolved = config.files_dir.join(OsStr::from_bytes(name)).canonicalize();
                 let is_inside = |path: &std::path::Path| {
@@ -140,8 +141,15 @@ impl Download<'_> {
         }
     }
 
-    fn open_artifact(&self, digest: Digest) -> Result<Opened, Refusal> {
+    /// A node that has its kernel is past the script's retry, so that waits for all the other files.
+    fn open_artifact(&self, tables: &Tables, digest: Digest) -> Result<Opened, Refusal> {
         let opened = self.shared.artifacts.read(digest).map_err(refusal_for)?;
+        let mut others = boot::revision_of_kernel(tables, self.path)
+            .into_iter()
+            .flat_map(|revision| revision.profile.boot_files().skip(1));
+        if others.any(|(_, file)| !self.shared.artifacts.has(file)) {
+            return Err(Refusal::Incomplete);
+        }
         let role = if opened.is_verified { Role::Plain } else { Role::Unverified(digest) };
         Ok(Opened { body: Body::File(opened.file), size: opened.size, tag: Some(digest.to_string()), role })
     }
@@ -170,17 +178,13 @@ impl Download<'_> {
                 self.shared.record_from(self.client, Event::InstallStarted);
             }
             Role::PhoneHome(node) if is_for_real => {
-                if self
-                    .shared
-                    .tables
-                    .load()
-                    .intent
-                    .installs
-                    .get(&node)
-                    .is_some_and(|one| one.state == InstallState::Started)
-                {
-                    // A failure shows in the store's own condition.
-                    let _ = advance(node, InstallState::Started, InstallState::Done).await;
+                let install = self.shared.tables.load().intent.installs.get(&node).cloned();
+                if let Some(Install { state: InstallState::Started, profile, .. }) = install {
+                    let shared = self.shared.clone();
+                    if blocking(move || shared.is_fresh_from_install(node, &profile)).await {
+                        // A failure shows in the store's own condition.
+                        let _ = advance(node, InstallState::Started, InstallState::Done).await;
+                    }
                 }
                 self.shared.record_from(self.client, Event::Up);
             }

@@ -127,6 +127,7 @@ pub fn readiness(shared: &Shared) -> Readiness {
             usize::from(matches!(snapshot.intent.resolve(node), Resolution::Interim(_)));
         boots.entry((next_boot.profile.clone(), next_boot.revision)).or_default().push(node.name());
         match (next_boot.profile, next_boot.obstacle) {
+            (None, _) if snapshot.intent.resolve(node).means_own_disk() => readiness.nodes_bootable += 1,
             (None, _) => readiness.nodes_on_own_disk += 1,
             (_, None) => readiness.nodes_bootable += 1,
             (_, Some(reason)) => hindered.entry(reason).or_default().push(node.name()),

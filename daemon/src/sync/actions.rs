@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use rackboot_admin::{Actor, Error, edit};
 use rackboot_contract::api::{OverrideChoice, Power};
-use rackboot_contract::edit::{Edit, Report};
-use rackboot_contract::intent::Intent;
+use rackboot_contract::edit::{Edit, InstallChange, Problem, Report};
+use rackboot_contract::intent::{Arming, Intent};
 use rackboot_contract::layers;
-use rackboot_contract::model::NodeId;
-use rackboot_contract::sync::{Action, Dropped, Nonce, Outcome, OutcomeState};
+use rackboot_contract::model::{Name, NodeId};
+use rackboot_contract::sync::{Action, Dropped, Kind, Nonce, Outcome, OutcomeState, Override};
 
 use super::Follower;
 use crate::bmc::{Work, start_job};
@@ -41,6 +41,26 @@ impl Follower<'_> {
         self.undo(&dropped, who, choice.dry_run)
     }
 
+    /// A pin that was made here is not replaced by the one that an install brings.
+    fn arm(&self, armings: &[Arming]) -> Result<Vec<InstallChange>, Error> {
+        let pinned = self.shared.tables.load().intent.pins_for(armings).nodes;
+        let pinned: HashSet<&Name> =
+            pinned.iter().filter_map(|(_, node)| Some(&node.as_ref()?.name)).collect();
+        let mut overrides = self.overrides()?;
+        overrides.retain(|one| {
+            one.kind == Kind::Node
+                && pinned.contains(&one.name)
+                && one.fields.iter().any(|one| one.field == "profile")
+        });
+        let problem = |one: Override| {
+            Problem::of_node(one.name, "its profile is overridden on the controller; drop that first")
+        };
+        match overrides.is_empty() {
+            true => self.shared.arm(armings, &Actor("the plane".into())),
+            false => Err(Error::Refused(overrides.into_iter().map(problem).collect())),
+        }
+    }
+
     fn record(&mut self, id: Nonce, outcome: Outcome) -> Result<(), Error> {
         let mut following = self.following()?;
         following.actions.retain(|(other, _)| *other != id);
@@ -70,7 +90,7 @@ impl Follower<'_> {
             }
             Some(Action::Install { mut armings }) => {
                 armings.iter_mut().for_each(|arming| arming.id = local_id(arming.id));
-                self.shared.editing().arm(&armings).map(|installs| Report { installs, ..Report::default() })
+                self.arm(&armings).map(|installs| Report { installs, ..Report::default() })
             }
             Some(Action::CancelInstalls { nodes }) => {
                 let nodes: Vec<_> = nodes.into_iter().map(local_id).collect();
@@ -88,6 +108,7 @@ impl Follower<'_> {
             None => Err(Error::BadRequest("this kind of action needs a newer rackboot".into())),
         };
         let outcome = match outcome {
+            Ok(report) if report.lines().is_empty() => Outcome::new(OutcomeState::Done, "nothing to change"),
             Ok(report) => Outcome::new(OutcomeState::Done, &report.lines().join("; ")),
             Err(Error::Refused(problems)) => {
                 let causes: Vec<String> = problems.iter().map(ToString::to_string).collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rackboot_admin::Error;
 use rackboot_admin::http::blocking;
 use rackboot_admin::secret::{digest_of, new_secret};
-use rackboot_contract::sync::{Join, JoinToken, Joined};
+use rackboot_contract::sync::{Join, JoinToken, Joined, Role};
 
 use super::follower::not_joined;
 use super::plane::Plane;
@@ -50,6 +50,9 @@ impl Follower<'_> {
         let is_same = |former: &Following| {
             former.link().is_some_and(|own| own.pin == link.pin) && former.domain() == joined.domain
         };
+        if joined.role == Role::Secondary {
+            self.shared.editing().disarm_all()?;
+        }
         let (former, source) = (former.filter(is_same), Source::Plane { link, joined });
         match former {
             Some(former) => self.write(&[Part::Following.set(&Following { source, ..former })]),

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::openchami::Poller;
-use super::web::Trouble;
+use super::web::{Reason, Trouble};
 use super::{Follower, exchange};
 use crate::serve::Shared;
 
@@ -53,6 +53,10 @@ pub(super) async fn run(shared: Arc<Shared>) {
         };
         if before.is_none_or(|before| before.reason != trouble.reason) {
             tracing::warn!("{}; nodes go on booting", trouble.message.escape_debug());
+            if trouble.reason == Reason::Revoked {
+                // A failure shows in the store's own condition.
+                let _ = shared.editing().disarm_all();
+            }
         }
         waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(trouble.clone()))));
         tokio::select! {

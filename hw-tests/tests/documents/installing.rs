@@ -293,3 +293,27 @@ fn disk_that_prints(line: &str) -> Vec<u8> {
     disk.resize(1 << 20, 0);
     disk
 }
+
+#[test]
+fn an_install_is_not_spent_while_its_initrd_is_missing() {
+    let (rack, kernel) = Rack::armed();
+    let sum = rack.daemon.json("profile show alma")["revisions"][0]["profile"]["initrds"][0]["sha256"].take();
+    let (stored, aside) = (rack.daemon.path("state/artifacts").join(text(&sum)), rack.daemon.path("aside"));
+    std::fs::rename(&stored, &aside).unwrap();
+    assert_eq!(rack.n(1).fetch(KERNEL), None);
+    assert_eq!(install_state(&rack.daemon, "n1"), "armed");
+    std::fs::rename(&aside, &stored).unwrap();
+    assert!(rack.n(1).fetch(KERNEL) == Some(kernel));
+}
+
+#[test]
+fn a_call_from_another_profile_does_not_make_an_install_done() {
+    let (rack, _) = Rack::armed();
+    rack.n(1).fetch(KERNEL).unwrap();
+    rack.daemon.cli("profile set rescue --kernel installer");
+    rack.daemon.cli("node set n1 --profile rescue");
+    rack.n(1).kernel_url();
+    rack.n(1).call_home();
+    rack.wait_until_up("n1");
+    assert_eq!(install_state(&rack.daemon, "n1"), "started");
+}

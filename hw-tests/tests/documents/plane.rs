@@ -123,6 +123,63 @@ fn an_install_that_is_not_claimed_in_time_never_runs() {
     controller.sync();
     assert_eq!(install_state(&controller.daemon, "n1"), Value::Null);
     assert_eq!(controller.n(1).fetch(KERNEL), None);
+    assert_eq!(site.node("n1")["profile"], Value::Null);
+    assert_eq!(controller.n(1).cmdline(), "host=n1");
+}
+
+#[test]
+fn a_whole_rack_is_installed_at_once_by_an_installer_that_selects_none_of_it() {
+    let (site, _) = Site::start(8);
+    site.set_profile("alma --install --select role=storage");
+    let mut controller = site.joined_controller();
+    site.plane.cli("node install all");
+    assert_eq!(installs(&controller.daemon), ["armed n[1-8]"]);
+    assert_eq!(site.node("n8")["profile"], "local-disk");
+    site.plane.cli("node set n1 --label later=yes");
+    controller.sync();
+    assert_eq!(controller.overrides(), [""; 0]);
+    assert_eq!(controller.daemon.json("node show n1")["labels"]["later"], "yes");
+
+    // A restart reports the outcome again, which must not bring the pin back.
+    site.plane.cli("node set n2 --unset profile");
+    controller.crash_and_restart();
+    controller.sync();
+    assert_eq!(site.node("n2")["profile"], Value::Null);
+}
+
+#[test]
+fn an_install_from_the_plane_replaces_no_local_pin_and_changes_nothing() {
+    let (site, _) = site_with_installer();
+    let controller = site.joined_controller();
+    controller.daemon.cli("node set n1 --profile linux");
+    assert_says(&site.plane.refusal("node install all"), &["n1", "overridden"]);
+    assert_eq!(installs(&controller.daemon), [""; 0]);
+    assert_eq!([1, 2].map(|number| controller.n(number).cmdline()), ["host=n1", "host=n2"]);
+    assert_eq!(site.node("n2")["profile"], Value::Null);
+    assert_says(&site.plane.refusal("render n1"), &["overrides n1"]);
+}
+
+#[test]
+fn a_controller_that_is_no_longer_the_primary_is_disarmed() {
+    let (site, _) = site_with_installer();
+    let first = site.joined_controller();
+    site.plane.cli("node install n1");
+    let second = joined(&site, "r1");
+    wait_for_state(&first.daemon, "n1", "disarmed");
+    first.assert_does_not_install(1);
+
+    site.plane.cli("node install n2");
+    second.join(&site.token("r1 --secondary"));
+    assert_eq!(install_state(&second.daemon, "n2"), "disarmed");
+    second.assert_does_not_install(2);
+}
+
+#[test]
+fn the_plane_refuses_a_template_that_needs_a_router_which_the_controller_lacks() {
+    let (site, _) = Site::start(1);
+    site.joined_controller().sync();
+    site.write("net", "{{ router }}\n");
+    assert_says(&site.plane.refusal("profile set linux --template net=net"), &["n1", "router"]);
 }
 
 #[test]

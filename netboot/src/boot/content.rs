@@ -141,6 +141,12 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
     }
 }
 
+/// None unless the path is that of a kernel.
+pub fn revision_of_kernel<'t>(tables: &'t Tables, path: &Path) -> Option<&'t Revision> {
+    let path = str::from_utf8(&path.0).ok().filter(|path| path.ends_with("/kernel"))?;
+    revision_at(tables, path).filter(|(_, rest)| *rest == "kernel").map(|(revision, _)| revision)
+}
+
 /// The revision that a path starts with, and the rest of the path.
 fn revision_at<'t, 'p>(tables: &'t Tables, path: &'p str) -> Option<(&'t Revision, &'p str)> {
     let mut parts = path.strip_prefix("profiles/")?.splitn(3, '/');

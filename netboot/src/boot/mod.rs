@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use rackboot_contract::model::Firmware;
 
 pub use chainloads::Chainloads;
-pub use content::{COPIES_FOLDER, Content, Path, lookup};
+pub use content::{COPIES_FOLDER, Content, Path, lookup, revision_of_kernel};
 pub use probe::{Errand, FACTS_PATH, ORDERS_PATH, PROBE_FILES, ProbeCall, REBOOT_ORDER, WAIT_ORDER};
 pub use script::Script;
 

@@ -217,6 +217,7 @@ pub enum Refusal {
     NotStored,
     BadFacts,
     FactsNotStored,
+    Incomplete,
 }
 
 impl Event {

@@ -151,6 +151,7 @@ impl Display for Refusal {
             Self::NotStored => "the start of the install cannot be stored",
             Self::BadFacts => "these are not facts as `rackboot probe --send` sends them",
             Self::FactsNotStored => "the facts cannot be stored",
+            Self::Incomplete => "another file of its profile is not here; see `rackboot status`",
         })
     }
 }

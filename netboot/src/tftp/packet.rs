@@ -55,7 +55,8 @@ pub fn error_packet(refusal: Refusal) -> Vec<u8> {
         | Refusal::Damaged
         | Refusal::TemplateFails
         | Refusal::NotStored
-        | Refusal::FactsNotStored => ErrorCode::NotDefined,
+        | Refusal::FactsNotStored
+        | Refusal::Incomplete => ErrorCode::NotDefined,
         Refusal::OutsideServedFolders
         | Refusal::UnservedAddress
         | Refusal::NotANode

@@ -9,7 +9,7 @@ use rackboot_admin::http::{answer, json};
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Error, edit, unix_ms};
 use rackboot_contract::api::{ActionState, ActionView, InstallOrder, Issued, PowerOrder};
-use rackboot_contract::edit::Problem;
+use rackboot_contract::edit::{Problem, Report};
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::selector::{abridged, fold};
@@ -60,8 +60,15 @@ pub(super) fn issue(
     change.draft.remove_where(|old: &Order| old.expires_unix_ms + KEPT_MS < now);
     for Wish { controller, what, action } in wishes {
         let (id, commit) = (new_nonce(), change.draft.commit.number);
-        let order =
-            Order { controller, what, action, commit, expires_unix_ms: now + patience_ms, is_claimed: false };
+        let order = Order {
+            controller,
+            what,
+            action,
+            commit,
+            expires_unix_ms: now + patience_ms,
+            is_claimed: false,
+            is_followed_up: false,
+        };
         views.push(view(id, &order, None));
         change.draft.put(&id.to_string(), order);
     }
@@ -110,8 +117,7 @@ fn by_primary<'a>(
 fn order_installs(plane: &Plane, order: &InstallOrder, who: &Actor) -> Result<Issued, Error> {
     let (fleet, patience_ms) = (plane.state.fresh()?, patience_ms(order.wait_seconds)?);
     let groups = by_primary(&fleet, order.nodes.choose(&fleet.intent.inventory))?;
-    let (mut report, _, armings) = edit::prepare_install(plane, order, who)?;
-    report.installs.clear();
+    let (report, _, armings) = edit::prepare_install(plane, order)?;
     let armings: BTreeMap<NodeId, _> = armings.into_iter().map(|arming| (arming.id, arming)).collect();
     let wishes = groups.into_iter().map(|(controller, nodes)| {
         let (names, ids) =
@@ -128,7 +134,7 @@ fn order_installs(plane: &Plane, order: &InstallOrder, who: &Actor) -> Result<Is
         Wish { controller: controller.clone(), what, action }
     });
     Ok(Issued {
-        effect: Some(report),
+        effect: Some(Report { notes: report.notes, ..Report::default() }),
         actions: issue(&plane.state, wishes.collect(), patience_ms, who, order.dry_run)?,
     })
 }
@@ -138,7 +144,7 @@ fn order_installs(plane: &Plane, order: &InstallOrder, who: &Actor) -> Result<Is
     post,
     path = "/v1/installs",
     request_body = InstallOrder,
-    responses((status = 200, description = "The pins, and an action for each controller", body = Issued)),
+    responses((status = 200, description = "An action for each controller", body = Issued)),
 )]
 pub async fn install(
     State(plane): Server,

@@ -16,7 +16,7 @@ use rackboot_contract::intent::InstallState;
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::{Digest, NodeId};
 use rackboot_contract::selector::natural_order;
-use rackboot_contract::sync::Standing;
+use rackboot_contract::sync::{Kind, Override, Standing};
 
 use super::reported::Reported;
 use super::views::{is_silent, seconds_since};
@@ -37,7 +37,8 @@ impl IntentStore for Editing<'_> {
     }
 
     fn review(&mut self, plan: &mut Plan) -> Result<(), Error> {
-        fleet::follow_edit(&self.1.fleet, plan, &mut self.1.draft).map_err(Error::Refused)
+        fleet::follow_edit(&self.1.fleet, plan, &mut self.1.draft).map_err(Error::Refused)?;
+        super::networks::check_templates(&mut self.1, plan)
     }
 
     fn commit(self: Box<Self>, plan: Plan, who: &Actor, what: String) -> Result<(), Error> {
@@ -114,7 +115,15 @@ impl Backend for Plane {
                     .boots(node)
                     .into_iter()
                     .fold(next_boot, |own, boots| as_reported(own, boots, name));
-                next_boot.obstacle = reported.obstacle(node).cloned();
+                let is_unserved = reported.boots(node).is_none() && !node.is_device();
+                let absence = || {
+                    is_unserved.then(|| {
+                        format!(
+                            "{name} does not serve it: it is still on its way there, or was removed there"
+                        )
+                    })
+                };
+                next_boot.obstacle = reported.obstacle(node).cloned().or_else(absence);
             }
             let last_event = last_events.get(&node.id()).cloned();
             let install = controller.and_then(|name| reported.get(name)?.install(node).cloned());
@@ -133,25 +142,36 @@ impl Backend for Plane {
         let names = Vec::from_iter(primary.map(String::as_str));
         let contacts =
             self.state.query(Access::Glance, |reading| reports::contacts(reading, Some(&names)))?;
-        let standing = contacts
-            .into_values()
-            .find_map(|contact| contact.standing.filter(|one| one.addressing.is_some()));
-        let Some(Standing { addressing: Some(addressing), readiness, .. }) = standing else {
+        let standing = contacts.into_iter().find_map(|(name, contact)| Some((name, contact.standing?)));
+        let Some((controller, Standing { addressing: Some(addressing), readiness, .. })) = standing else {
             return Err(Error::Conflict(format!(
                 "no controller has reported the networks of {}",
                 node.name()
             )));
         };
-        let armed = Reported::new(&readiness)
+        let reported = Reported::new(&readiness);
+        let armed = reported
             .install(node)
             .filter(|one| one.state == InstallState::Armed)
             .map(|one| one.profile.clone());
-        let wanted = views::Wanted {
+        let own = views::Wanted {
             of: String::new(),
             document: wanted.document.clone(),
             profile: wanted.profile.clone().or(armed),
         };
-        views::rendering(intent, &addressing, node, &wanted)
+        let rendering = views::rendering(intent, &addressing, node, &own)?;
+        let concerns_it = |(name, one): &(String, Override)| {
+            *name == controller
+                && (one.id == Some(node.id())
+                    || (one.kind == Kind::Profile && Some(&one.name) == rendering.profile.as_ref()))
+        };
+        match self.state.query(Access::Glance, reports::overrides)?.iter().any(concerns_it) {
+            true => Err(Error::Conflict(format!(
+                "{controller} overrides {} or its profile, so only `rackboot render` there shows what it gets",
+                node.name()
+            ))),
+            false => Ok(rendering),
+        }
     }
 
     fn hardware(&self, _: &Snapshot, node: NodeId) -> Result<Option<Hardware>, Error> {

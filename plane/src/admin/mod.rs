@@ -4,6 +4,7 @@ mod actions;
 mod backend;
 mod controllers;
 mod domains;
+mod networks;
 mod overrides;
 mod reported;
 mod tokens;

@@ -145,7 +145,9 @@ pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {
     {
         match reported.get(&domain.name).map(|one| (one.obstacle(node), one.boots(node))) {
             Some((Some(_), _)) => {}
-            Some((None, Some(boots))) if boots.profile.is_some() => status.nodes_bootable += 1,
+            Some((None, Some(boots))) if boots.profile.is_some() || intent.wanted(node).means_own_disk() => {
+                status.nodes_bootable += 1
+            }
             Some((None, Some(_))) => status.nodes_on_own_disk += 1,
             _ => status.nodes_unknown += 1,
         }

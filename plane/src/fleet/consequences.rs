@@ -8,7 +8,7 @@ use rackboot_contract::model::{Name, NodeId};
 use rackboot_contract::selector::{abridged, fold};
 use rackboot_contract::sync::Generation;
 
-use super::offer::concerns;
+use super::offer::{concerns, goes_everywhere};
 use super::{Draft, Fleet, Invitation, Move};
 
 /// Writes them into `draft`, and adds notes to the plan's report.
@@ -93,7 +93,7 @@ fn follow_profiles(fleet: &Fleet, Plan { next, changes, .. }: &Plan, draft: &mut
         .flat_map(|name| [&*fleet.intent, next].map(|intent| intent.live_profile(name)));
     let mut touched: HashSet<&Name> = HashSet::new();
     for profile in versions.flatten().map(|live| &live.revision.profile) {
-        if profile.select.is_none() {
+        if goes_everywhere(profile) {
             touched.extend(next.domains.all().iter().map(|domain| &domain.name));
         } else {
             let concerned = next.inventory.nodes().filter(|&node| concerns(profile, node));

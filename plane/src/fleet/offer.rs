@@ -15,9 +15,13 @@ pub(super) fn concerns(profile: &Profile, node: NodeRef<'_>) -> bool {
         || profile.select.as_ref().is_some_and(|select| select.matches(node))
 }
 
-/// One without a selector goes everywhere, so that it can be pinned during an outage.
+/// So that one without a selector can be pinned during an outage, and an installer armed for any node.
+pub(super) fn goes_everywhere(profile: &Profile) -> bool {
+    profile.select.is_none() || profile.install
+}
+
 fn is_sent(profile: &Profile, members: &[NodeRef<'_>]) -> bool {
-    profile.select.is_none() || members.iter().any(|&node| concerns(profile, node))
+    goes_everywhere(profile) || members.iter().any(|&node| concerns(profile, node))
 }
 
 fn raw(value: &impl Serialize) -> Box<RawValue> {

@@ -81,6 +81,9 @@ pub struct Order {
     pub commit: u64,
     pub expires_unix_ms: u64,
     pub is_claimed: bool,
+    /// The plane has done its own part after the controller's.
+    #[serde(default)]
+    pub is_followed_up: bool,
 }
 
 impl Order {

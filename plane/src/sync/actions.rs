@@ -1,4 +1,4 @@
-//! Handing out an action, once.
+//! Handing out an action, once, and doing what follows from its outcome.
 
 use std::sync::Arc;
 
@@ -6,12 +6,43 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use rackboot_admin::http::{answer, json};
-use rackboot_admin::{Error, unix_ms};
-use rackboot_contract::sync::{Claimed, Nonce};
+use rackboot_admin::{Actor, Error, edit, unix_ms};
+use rackboot_contract::sync::{Action, Claimed, Nonce, Observation, ObservationKey, Outcome, OutcomeState};
 
 use super::caller::Caller;
 use crate::fleet::Order;
 use crate::plane::Plane;
+
+/// Takes over the pins of each install that a controller reports as done, once. Until then they are its overrides.
+pub(super) fn follow_up(plane: &Plane, controller: &str, observations: &[Observation]) -> Result<(), Error> {
+    for observation in observations {
+        let (Ok(ObservationKey::Action(id)), Some(value)) = (observation.key.parse(), &observation.value)
+        else {
+            continue;
+        };
+        let is_due =
+            |order: &Order| order.controller == controller && order.is_claimed && !order.is_followed_up;
+        if !serde_json::from_str(value.get())
+            .is_ok_and(|outcome: Outcome| outcome.state == OutcomeState::Done)
+        {
+            continue;
+        }
+        let (fleet, id) = (plane.state.fresh()?, id.to_string());
+        if let Some(Order { action: Action::Install { armings }, what, .. }) =
+            fleet.registry.orders.get(&id).filter(|order| is_due(order))
+        {
+            let who = Actor(format!("controller {controller}"));
+            match edit::pin_to_disks(plane, armings, &who) {
+                Ok(()) | Err(Error::Refused(_)) => {}
+                Err(error) => return Err(error),
+            }
+            let mut change = plane.state.change()?;
+            change.draft.update(&id, |order: &mut Order| order.is_followed_up = true);
+            change.commit(&who.0, &format!("did the action to {what}"))?;
+        }
+    }
+    Ok(())
+}
 
 /// Claim an action that a notice lists.
 #[utoipa::path(

@@ -21,7 +21,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::caller::Caller;
-use super::moves;
+use super::{actions, moves};
 use crate::fleet::Fleet;
 use crate::plane::Plane;
 use crate::sql::{Access, Value};
@@ -101,6 +101,8 @@ fn take_in(plane: &Plane, caller: Caller, report: &Report) -> Result<Receipt, Er
     }
     let (fleet, now) = (plane.state.recent(), unix_ms());
     let (name, controller) = caller.within(&fleet)?;
+    // Before the outcome shows, so that whoever waits for it finds the pins.
+    actions::follow_up(plane, name, &report.observations)?;
     let mut observations = usable(&fleet, &controller.domain, &report.observations);
     let clock_ahead_ms = report.sent_unix_ms.checked_signed_diff(now).unwrap_or(i64::MAX);
     let (verdict, receipt) = plane.state.query(Access::Write, |transaction| {

@@ -141,3 +141,22 @@ fn no_value_adds_a_line_or_a_command_to_the_boot_script() {
         }
     }
 }
+
+#[test]
+fn quoting_inside_quotes_is_refused_where_it_would_not_protect() {
+    let rack = Rack::with_linux();
+    rack.try_vars(json!({"v": "word"})).unwrap();
+    rack.set_template("run.sh", "echo \"{{ vars.v | quote }}\"\n");
+    assert_says(&rack.try_vars(json!({"v": "$(echo run)"})).unwrap_err(), &["run.sh", "inside quotes"]);
+}
+
+#[test]
+fn xml_is_escaped_and_a_list_is_json() {
+    let rack = Rack::with_linux();
+    rack.try_vars(json!({"v": "</a><b x=\"1\">&"})).unwrap();
+    rack.set_template("autoyast", "<a>{{ vars.v }}</a>");
+    assert_eq!(rack.n(1).document("autoyast"), "<a>&lt;/a&gt;&lt;b x=&quot;1&quot;&gt;&amp;</a>");
+    assert_says(&rack.try_template("more.xml", "<a><![CDATA[{{ vars.v }}]]></a>").unwrap_err(), &["CDATA"]);
+    rack.set_template("list", "[{\"a\": \"{{ vars.v }}\"}]");
+    assert_eq!(parse_yaml(&rack.n(1).document("list")), json!([{"a": "</a><b x=\"1\">&"}]));
+}
