@@ -128,7 +128,7 @@ impl Inbox {
 
     fn try_receive(&mut self, socket: &impl AsRawFd) -> io::Result<usize> {
         let Headers(headers, vectors) = &mut self.headers;
-        let slots = self.bytes.chunks_exact_mut(SLOT).zip(&mut self.peers);
+        let slots = self.bytes.as_chunks_mut::<SLOT>().0.iter_mut().zip(&mut self.peers);
         for ((header, vector), (bytes, (name, control))) in headers.iter_mut().zip(vectors).zip(slots) {
             *vector = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: SLOT };
             let header = &mut header.msg_hdr;
@@ -175,7 +175,7 @@ impl Inbox {
     }
 
     pub fn datagrams(&self) -> impl Iterator<Item = Datagram<'_>> {
-        let slots = self.bytes.chunks_exact(SLOT).zip(&self.peers);
+        let slots = self.bytes.as_chunks::<SLOT>().0.iter().zip(&self.peers);
         self.headers.0[..self.count].iter().zip(slots).map(|(header, (bytes, (name, control)))| Datagram {
             bytes: &bytes[..(header.msg_len as usize).min(SLOT)],
             source: SocketAddrV4::new(ipv4(name.sin_addr), u16::from_be(name.sin_port)),

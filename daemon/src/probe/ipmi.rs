@@ -83,7 +83,7 @@ pub fn collect(features: &mut Features) {
         let parameter = |number| Some(ask(GET_LAN_PARAMETER, &[channel, number, 0, 0])?.get(1..)?.to_vec());
         let mac = Some(Mac(*parameter(MAC_ADDRESS)?.first_chunk()?)).filter(|mac| mac.is_unicast())?;
         let ip = parameter(IP_ADDRESS).and_then(|bytes| Some(Ipv4Addr::from(*bytes.first_chunk::<4>()?)));
-        Some((ip.filter(|ip| !ip.is_unspecified()), mac)).filter(|_| ip.is_none_or(|ip| !ip.is_link_local()))
+        ip.is_none_or(|ip| !ip.is_link_local()).then_some((ip.filter(|ip| !ip.is_unspecified()), mac))
     };
     let mut interfaces: Vec<_> = (1..=11).filter_map(interface).collect();
     interfaces.sort_by_key(|(ip, _)| ip.is_none());

@@ -122,12 +122,10 @@ fn create_whole(path: &Path, fill: impl FnOnce(&mut NamedTempFile) -> Result<()>
 }
 
 pub fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
-    postcard::to_io(value, out).expect("stored types encode into memory");
+    postcard::to_extend(value, out).expect("stored types encode into memory");
 }
 
 /// Bytes left over mean that the record is not of the type that we take it for.
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let (value, rest) = postcard::take_from_bytes(bytes).context("a record cannot be decoded")?;
-    ensure!(rest.is_empty(), "a record is longer than its type");
-    Ok(value)
+    postcard::from_bytes_exact(bytes).context("a record cannot be decoded")
 }

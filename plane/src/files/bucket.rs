@@ -113,7 +113,7 @@ impl Bucket {
             let end =
                 bucket.complete_multipart_upload(credentials, &key, upload, tags.iter().map(String::as_str));
             // This one call reports a failure in the body of a success.
-            let answer = self.text(self.request(Method::POST, &end).body(end.body()))?;
+            let answer = self.text(self.request(Method::POST, &end).body(end.body()?))?;
             ensure!(
                 !answer.contains("<Error>"),
                 "S3 refuses: {}",

@@ -130,8 +130,13 @@ impl Prober {
         let size = if is_part { of_range() } else { response.content_length() };
         if let Some((validator, size)) = validator_of(&response).zip(size) {
             let key = digest_of(format!("{url} {validator} {size}"));
-            return Ok(Some(Image { url: url.into(), key, size, validator: Some(validator), sha256: None })
-                .filter(|_| size > 0));
+            return Ok((size > 0).then(|| Image {
+                url: url.into(),
+                key,
+                size,
+                validator: Some(validator),
+                sha256: None,
+            }));
         }
         if self.hashed_at.contains_key(url) {
             return Ok(None);
@@ -148,8 +153,7 @@ impl Prober {
         }
         self.hashed_at.insert(url.into(), Instant::now());
         let sum = Digest(hasher.finalize().into());
-        Ok(Some(Image { url: url.into(), key: sum, size, validator: None, sha256: Some(sum) })
-            .filter(|_| size > 0))
+        Ok((size > 0).then(|| Image { url: url.into(), key: sum, size, validator: None, sha256: Some(sum) }))
     }
 }
 

@@ -184,7 +184,7 @@ async fn boot_list(api: &Api<'_>, memory: &mut Memory) -> Result<BootList, Troub
         },
     };
     let service = if found.is_bss { BootService::Bss } else { BootService::Configurations };
-    memory.boot_service = Some(service).filter(|_| !found.records.is_empty() && !is_in_doubt);
+    memory.boot_service = (!found.records.is_empty() && !is_in_doubt).then_some(service);
     Ok(found)
 }
 
