@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus};
 use nix::sys::signal::Signal;
 
 use crate::server::Kind;
-use crate::{Host, Server, target_dir};
+use crate::{Host, Server, debug_build};
 
 /// A daemon with a folder of its own, which holds `rackboot.toml`, `state/`, `files/` and `api.sock`.
 pub struct Daemon {
@@ -17,7 +17,7 @@ pub struct Daemon {
 impl Daemon {
     /// `RACKBOOT_BIN`, or else the debug build.
     pub fn binary() -> PathBuf {
-        std::env::var_os("RACKBOOT_BIN").map_or_else(|| target_dir().join("debug/rackboot"), PathBuf::from)
+        std::env::var_os("RACKBOOT_BIN").map_or_else(|| debug_build("rackboot"), PathBuf::from)
     }
 
     /// Writes the configuration, to which the paths are added, and starts nothing yet.

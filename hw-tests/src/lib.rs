@@ -33,6 +33,10 @@ pub fn lab_file(path: &str) -> PathBuf {
     file
 }
 
+pub fn debug_build(binary: &str) -> PathBuf {
+    target_dir().join("debug").join(binary)
+}
+
 fn target_dir() -> PathBuf {
     std::env::var_os("CARGO_TARGET_DIR")
         .map_or_else(|| concat!(env!("CARGO_MANIFEST_DIR"), "/../target").into(), PathBuf::from)

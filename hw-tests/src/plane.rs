@@ -8,7 +8,7 @@ use std::sync::Arc;
 use nix::sys::signal::Signal;
 
 use crate::server::Kind;
-use crate::{Host, Postgres, S3, Server, service_port, stdout_of, target_dir};
+use crate::{Host, Postgres, S3, Server, debug_build, service_port, stdout_of};
 
 /// Where a plane keeps its state and its boot files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,8 +36,7 @@ pub struct Plane {
 impl Plane {
     /// `RACKBOOT_PLANE_BIN`, or else the debug build.
     pub fn binary() -> PathBuf {
-        std::env::var_os("RACKBOOT_PLANE_BIN")
-            .map_or_else(|| target_dir().join("debug/rackboot-plane"), PathBuf::from)
+        std::env::var_os("RACKBOOT_PLANE_BIN").map_or_else(|| debug_build("rackboot-plane"), PathBuf::from)
     }
 
     /// Starts the storage, but not yet the plane. `listen` is such as `198.51.100.1:8443`.

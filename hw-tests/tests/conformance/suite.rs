@@ -27,8 +27,7 @@ pub struct Run {
 
 impl Suite {
     fn new(plane: &Plane, url: &str) -> Self {
-        let test = std::env::current_exe().unwrap();
-        let mut command = plane.host().command(test.parent().unwrap().with_file_name("rackboot-conformance"));
+        let mut command = plane.host().command(rackboot_lab::debug_build("rackboot-conformance"));
         command.arg(url);
         Self { command }
     }
