@@ -19,16 +19,17 @@ fn mac(port: u8, machine: u8) -> Mac {
 /// Nodes that have a BMC, and no MAC address.
 fn declared() -> Intent {
     let node = |number| json!({"name": format!("n{number}"), "interfaces": [{"ip": format!("192.0.2.{}", 10 + number)}], "bmc": {"ip": format!("192.0.2.{}", 100 + number)}});
-    let edit =
-        serde_json::from_value(json!({"apply": {"nodes": (0..MACHINES).map(node).collect::<Vec<_>>()}}))
-            .unwrap();
+    edited(&Intent::default(), json!({"apply": {"nodes": (0..MACHINES).map(node).collect::<Vec<_>>()}}))
+}
+
+fn edited(intent: &Intent, edit: serde_json::Value) -> Intent {
     let context = Context {
         addressing: &Addressing::anywhere(),
         leases: &Default::default(),
         now_unix_ms: 0,
         first_new_id: NodeId(0),
     };
-    edit::plan(&Intent::default(), edit, context).map(|plan| plan.next).unwrap()
+    edit::plan(intent, serde_json::from_value(edit).unwrap(), context).map(|plan| plan.next).unwrap()
 }
 
 /// Also returns the machines whose records all have a MAC address in common.
@@ -153,5 +154,28 @@ fn consoles_and_chipset_engines_are_no_accelerators() {
         ((0x0b40, 0x8086, 0x37c8), None),
     ] {
         assert_eq!(accelerator::kind_of(class, vendor, device), kind, "{vendor:04x}:{device:04x}");
+    }
+}
+
+#[test]
+fn the_machine_behind_a_wrong_bmc_address_is_not_the_node() {
+    let edit = json!({"set_nodes": {"nodes": "n1", "patch": {"mac": mac(1, 1)}}});
+    let intent = edited(&declared(), edit);
+    let survey = |origin, number: u8| Survey {
+        origin,
+        unix_ms: 0,
+        identity: Identity {
+            macs: vec![mac(1, number)],
+            serials: vec![format!("S{number}")],
+            ..Identity::default()
+        },
+    };
+    for (listed, count, is_wrong) in [(1, 1, false), (3, 2, true)] {
+        let redfish = Origin::Redfish { node: NodeId(1), system: "/1".into() };
+        let surveys = vec![survey(Origin::Probe(mac(1, 1)), 1), survey(redfish, listed)];
+        let observed = Observed { surveys, sightings: Vec::new() };
+        let machines = observed.machines(&intent.inventory);
+        assert_eq!(machines.len(), count);
+        assert_eq!(machines.iter().any(|machine| machine.wrongly_managed_as().is_some()), is_wrong);
     }
 }

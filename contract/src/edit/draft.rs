@@ -4,8 +4,8 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{Changes, Context, Edit, NodePatch, Problem, ProfilePatch, Rewrite};
 use crate::intent::{Domain, Domains, Intent};
-use crate::inventory::{Inventory, NodeRef};
-use crate::model::{Name, Node, NodeId, Profile};
+use crate::inventory::{Inventory, NodeRef, PortRef};
+use crate::model::{Name, Node, NodeId, Profile, SwitchPort};
 use crate::selector::{Selector, fold};
 
 pub(super) struct Draft<'a> {
@@ -15,6 +15,26 @@ pub(super) struct Draft<'a> {
     added: usize,
     unchanged: usize,
     problems: Vec<Problem>,
+}
+
+/// A declaration that is applied again keeps what was enrolled for it. Enrolled anew, the node could be another machine.
+fn keep_enrolment(before: NodeRef<'_>, node: &mut Node) {
+    let is_as_before = |own: &Option<SwitchPort>, port: PortRef<'_>| {
+        own.as_ref().map(SwitchPort::as_str) == port.switch_port()
+    };
+    let is_declared = node.switch_port.is_some() || node.serial.is_some();
+    let host = before.host_port().filter(|&port| {
+        is_declared
+            && (node.switch_port.is_none() || is_as_before(&node.switch_port, port))
+            && node.serial.as_deref().is_none_or(|serial| before.serial() == Some(serial))
+    });
+    let host = node.interfaces.first_mut().filter(|own| own.mac.is_none()).zip(host);
+    let is_same_host = host.map(|(own, port)| own.mac = port.mac()).is_some();
+    if let Some((own, port)) = node.bmc.as_mut().filter(|own| own.mac.is_none()).zip(before.bmc())
+        && if own.switch_port.is_some() { is_as_before(&own.switch_port, port) } else { is_same_host }
+    {
+        (own.mac, own.unapproved) = (port.mac(), port.is_unapproved());
+    }
 }
 
 impl<'a> Draft<'a> {
@@ -49,7 +69,11 @@ impl<'a> Draft<'a> {
                 }
                 objects.domains.into_iter().for_each(|domain| self.put_domain(domain));
                 objects.profiles.into_iter().for_each(|profile| self.put_profile(profile));
-                objects.nodes.into_iter().for_each(|node| self.put_node(inventory.node(&node.name), node));
+                for mut node in objects.nodes {
+                    let before = inventory.node(&node.name);
+                    before.into_iter().for_each(|before| keep_enrolment(before, &mut node));
+                    self.put_node(before, node);
+                }
             }
             Edit::ImportNodes(mut rows) => {
                 if !self.refuse_repeats("node", rows.iter().map(|(name, _)| name)) {

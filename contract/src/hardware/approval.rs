@@ -5,8 +5,9 @@ use std::net::Ipv4Addr;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::machines::Sole;
 use super::{Fit, Machine, MachineKind, Sighting, fits};
-use crate::addressing::Addressing;
+use crate::addressing::{Addressing, Misplaced};
 use crate::api::{Admission, AdmittedMachine};
 use crate::inventory::{Inventory, NodeRef};
 use crate::model::{Bmc, Interface, Name, Node, NodeId, SwitchPort};
@@ -103,14 +104,32 @@ struct Admitter<'a> {
     /// Seen in use by a machine that has not asked for them, or given out here.
     used: HashSet<Ipv4Addr>,
     names: Option<std::vec::IntoIter<Name>>,
-    next_ip: Option<Ipv4Addr>,
-    next_bmc_ip: Option<Ipv4Addr>,
+    ips: Counter<'a>,
+    bmc_ips: Counter<'a>,
+    /// The only machine that has reported each address for its BMC. A factory's default is many machines'.
+    reported_bmc_ips: Sole<Ipv4Addr, usize>,
     /// How many machines of each kind were seen on each port.
     crowds: HashMap<(bool, &'a SwitchPort), usize>,
 }
 
-fn count_up(next: &mut Option<Ipv4Addr>) -> Option<Ipv4Addr> {
-    next.replace(Ipv4Addr::from_bits((*next)?.to_bits().saturating_add(1)))
+/// The addresses that a request counts up.
+struct Counter<'a> {
+    next: Option<Ipv4Addr>,
+    /// With `--all`, whose addresses are passed over, so that the same command serves for latecomers.
+    others: Option<&'a Inventory>,
+}
+
+impl Counter<'_> {
+    /// Among many, a node that has an address keeps it, and takes none of these.
+    fn take(&mut self, own: Option<Ipv4Addr>) -> Option<Ipv4Addr> {
+        if own.is_some() && self.others.is_some() {
+            return None;
+        }
+        let is_free = |&address: &Ipv4Addr| self.others.is_none_or(|nodes| nodes.by_ip(address).is_none());
+        let address = (self.next?..=Ipv4Addr::BROADCAST).find(is_free)?;
+        self.next = Some(Ipv4Addr::from_bits(address.to_bits().saturating_add(1)));
+        Some(address)
+    }
 }
 
 impl<'a> Admitter<'a> {
@@ -155,13 +174,22 @@ impl<'a> Admitter<'a> {
         sighting.filter(|one| !one.uses_dhcp)?.address
     }
 
+    /// For a BMC on a network where nothing can be seen of it.
+    fn reported_bmc_ip(&self, machine: &Machine<'_>) -> Option<Ipv4Addr> {
+        machine.bmc_ip().filter(|&address| {
+            matches!(self.addressing.place(address), Err(Misplaced::NoSubnet))
+                && self.reported_bmc_ips.get(&address).is_some()
+                && self.inventory.by_ip(address).is_none()
+        })
+    }
+
     fn put_server(&mut self, machine: &Machine<'a>, node: &mut Node) -> Result<(), String> {
         let mac =
             *machine.macs().first().ok_or(format!("no MAC address of {} is known yet", machine.key()))?;
         if node.interfaces.is_empty() {
             node.interfaces.push(Interface::default());
         }
-        let given = count_up(&mut self.next_ip).or(node.interfaces[0].ip);
+        let given = self.ips.take(node.interfaces[0].ip).or(node.interfaces[0].ip);
         let ip = given.or(self.fixed_address(machine.sightings.first().copied()));
         node.interfaces[0] = Interface {
             mac: Some(mac),
@@ -177,10 +205,10 @@ impl<'a> Admitter<'a> {
             node.serial = machine.serials().first().map(ToString::to_string);
         }
         let bmc_mac = machine.bmc_mac().filter(|&mac| self.inventory.by_mac(mac).is_none());
-        let bmc_ip = count_up(&mut self.next_bmc_ip);
+        let bmc_ip = self.bmc_ips.take(node.bmc.as_ref().and_then(|own| own.ip));
         if bmc_mac.is_some() || bmc_ip.is_some() {
             let bmc = node.bmc.get_or_insert_default();
-            bmc.ip = bmc_ip.or(bmc.ip).or(self.fixed_address(machine.bmc));
+            bmc.ip = bmc_ip.or(bmc.ip).or(self.fixed_address(machine.bmc)).or(self.reported_bmc_ip(machine));
             (bmc.mac, bmc.unapproved) = (bmc_mac.or(bmc.mac), bmc.unapproved && bmc_mac.is_none());
         }
         Ok(())
@@ -201,17 +229,23 @@ impl<'a> Admitter<'a> {
         match kind {
             MachineKind::Server => self.put_server(machine, node)?,
             MachineKind::Bmc => {
-                if node.interfaces.is_empty() {
+                let (is_new, own) = (node.interfaces.is_empty(), node.bmc.as_ref().and_then(|own| own.ip));
+                if is_new {
                     let lack =
                         "a BMC becomes a node's: give that node's address with --ip, or name it with --as";
-                    let ip = Some(count_up(&mut self.next_ip).ok_or(lack)?);
+                    let ip = Some(self.ips.take(None).ok_or(lack)?);
                     node.interfaces.push(Interface { ip, ..Interface::default() });
+                } else if self.request.ip.is_some() && !self.request.all {
+                    return Err(format!(
+                        "--ip is a new node's; give the BMC of {} its address with --bmc-ip",
+                        node.name
+                    ));
                 }
-                let ip = count_up(&mut self.next_bmc_ip);
+                let ip = self.bmc_ips.take(own);
                 self.put_bmc(machine, ip, node);
             }
             MachineKind::Switch | MachineKind::Other if node.interfaces.is_empty() => {
-                let ip = count_up(&mut self.next_ip);
+                let ip = self.ips.take(node.bmc.as_ref().and_then(|own| own.ip));
                 self.put_bmc(machine, ip, node);
                 if let Some(own) = node.bmc.as_mut().filter(|own| own.ip.is_none()) {
                     own.ip = Some(self.free_address(machine)?);
@@ -275,8 +309,13 @@ pub fn admit<'a>(
             .map(|names| unused_names(names, inventory))
             .transpose()?
             .map(Vec::into_iter),
-        next_ip: request.ip,
-        next_bmc_ip: request.bmc_ip,
+        ips: Counter { next: request.ip, others: request.all.then_some(inventory) },
+        bmc_ips: Counter { next: request.bmc_ip, others: request.all.then_some(inventory) },
+        reported_bmc_ips: machines
+            .iter()
+            .enumerate()
+            .filter_map(|(at, one)| Some((one.bmc_ip()?, at)))
+            .collect(),
         crowds: HashMap::new(),
     };
     for machine in machines {
@@ -305,24 +344,25 @@ pub fn admit<'a>(
             (None, Some(before)) => before.to_node(),
             (None, None) => Node::named(admitter.name_for(machine, kind)?),
         };
-        // Among many, a declared node keeps its own addresses, and takes none of those that are counted up.
-        let paused =
-            (request.all && before.is_some()).then(|| (admitter.next_ip.take(), admitter.next_bmc_ip.take()));
         admitter.put(machine, kind, &mut node)?;
-        if let Some(counters) = paused {
-            (admitter.next_ip, admitter.next_bmc_ip) = counters;
-        }
         let port =
             before.and_then(|node| if kind == MachineKind::Server { node.host_port() } else { node.bmc() });
         let replaces = port.and_then(|port| port.mac());
         if kind == MachineKind::Server && replaces.is_some() {
             done.replaced.push(id);
-            // A board brings its own BMC, which may have been seen apart from it.
+            // A board brings its own BMC. Unless its probe named that, only the port speaks for it.
             let is_its = |(other, fit): &(&Machine<'_>, &Fit<'_>)| {
-                other.kind() != MachineKind::Server && fit.node().is_some_and(|node| node.id() == id)
+                other.kind() == MachineKind::Bmc && fit.node().is_some_and(|node| node.id() == id)
             };
-            if let Some((bmc, _)) = machines.iter().zip(&fits).find(is_its) {
+            if let Some((bmc, _)) =
+                machines.iter().zip(&fits).find(is_its).filter(|_| machine.bmc_mac().is_none())
+            {
                 admitter.put_bmc(bmc, None, &mut node);
+                node.bmc.iter_mut().for_each(|own| own.unapproved = true);
+                let (key, name) = (bmc.key(), &node.name);
+                done.notes.push(format!(
+                    "{key} is taken for its new BMC; if so, use `rackboot bmc approve {name}`"
+                ));
             }
         }
         done.machines.push(AdmittedMachine {

@@ -39,10 +39,17 @@ fn of_stranger(machine: &Machine<'_>, fit: &Fit<'_>) -> Finding {
         Fit::Declared(node) => {
             (FindingKind::Missing, node.name().into(), format!("{key} fits it, and is not enrolled yet"))
         }
+        Fit::Replaces(node) if machine.managed_as.is_some_and(|manager| manager.id() == node.id()) => (
+            FindingKind::Replaced,
+            node.name().into(),
+            format!(
+                "its BMC manages another server{place}; correct the BMC's address, or see `rackboot discover approve {key}`"
+            ),
+        ),
         Fit::Replaces(node) => (
             FindingKind::Replaced,
             node.name().into(),
-            format!("another {kind} is{place}; see `rackboot discover approve {key}`"),
+            format!("another {kind} has taken its place{place}; see `rackboot discover approve {key}`"),
         ),
         Fit::Doubtful(node, cause) => {
             (FindingKind::Doubtful, node.name().into(), format!("{key}{place} is not enrolled: {cause}"))
@@ -85,7 +92,7 @@ pub fn check(observed: &Observed, inventory: &Inventory, has_asked: impl Fn(Node
             add(FindingKind::Miscabled, node, miscabling(bmc, found.as_slice()));
         }
         let Some(machine) = machine else { continue };
-        if let Some(other) = machine.managed_as.filter(|other| other.id() != node.id()) {
+        if let Some(other) = machine.wrongly_managed_as() {
             add(FindingKind::Miscabled, other, Some(format!("its BMC manages {}", node.name())));
         }
         if let Some((wanted, found)) = node.serial().zip(machine.serials().first()) {

@@ -7,6 +7,9 @@ use super::{Machine, MachineKind};
 use crate::inventory::{Inventory, NodeRef, PortRef};
 use crate::model::{Mac, Node, NodeId};
 
+/// How many boards someone may try in one port.
+const MAX_SPARES: usize = 3;
+
 #[derive(Clone)]
 pub enum Fit<'a> {
     /// It is a node already, or nothing points to one.
@@ -116,13 +119,15 @@ impl<'a> Places<'a> {
     fn of_bmc(&self, machine: &Machine<'a>) -> Fit<'a> {
         let beside_host = || {
             let node = self.at_ports(machine, false).pop().filter(|_| machine.kind() == MachineKind::Bmc)?;
-            node.bmc().filter(|bmc| bmc.switch_port().is_none())
+            node.bmc()
+                .map_or(Some(Fit::Declared(node)), |bmc| bmc.switch_port().is_none().then(|| Fit::of(bmc)))
         };
         self.at_ports(machine, true)
             .pop()
             .and_then(NodeRef::bmc)
+            .map(Fit::of)
             .or_else(beside_host)
-            .map_or(Fit::None, Fit::of)
+            .unwrap_or(Fit::None)
     }
 }
 
@@ -146,6 +151,9 @@ pub fn fits<'a>(machines: &[Machine<'a>], inventory: &'a Inventory) -> Vec<Fit<'
         match (&*fit, fit.node().map(|node| rivals[&(node.id(), is_server(machine))])) {
             (Fit::Declared(node), Some(count @ 2..)) => {
                 *fit = Fit::Doubtful(*node, format!("{count} machines fit its place"));
+            }
+            (Fit::Replaces(node), Some(count @ 2..=MAX_SPARES)) => {
+                *fit = Fit::Doubtful(*node, format!("{count} machines were seen in its place"));
             }
             // Such a port is a relay's whole network.
             (_, Some(2..)) => *fit = Fit::None,

@@ -103,7 +103,18 @@ impl<'a> Merger<'a> {
         let own = listed.filter(|&mac| self.owner_of(Mark::Mac(mac)).is_some());
         let by_mac = machine.asking_macs().chain(own).find_map(|mac| self.host_at(mac));
         // A machine that asks to boot under another MAC has to be enrolled or approved first.
-        by_mac.or(machine.managed_as.filter(|_| machine.booting_mac().is_none()))
+        by_mac.or(machine
+            .managed_as
+            .filter(|&node| machine.booting_mac().is_none() && !self.refutes(node, machine)))
+    }
+
+    /// Whether the node's probe shows it to be another machine than one that has none of its MAC addresses.
+    fn refutes(&self, node: NodeRef<'a>, machine: &Machine<'a>) -> bool {
+        let mut probes = node.ports().filter_map(|port| self.owners.get(&(false, Mark::Mac(port.mac()?))));
+        probes.any(|probe| {
+            let mut listed = machine.surveys.iter().map(|survey| &survey.identity);
+            listed.any(|one| !one.macs.is_empty() && one.contradicts(&self.surveys[probe].identity))
+        })
     }
 
     /// A node's BMC, a device, or something on a fixed address that a node has without a MAC.
@@ -265,6 +276,26 @@ impl<'a> Machine<'a> {
         self.bmc
             .and_then(|bmc| bmc.mac)
             .or_else(|| probes.find_map(|survey| survey.identity.bmc_macs.first().copied()))
+    }
+
+    /// Likewise.
+    pub fn bmc_ip(&self) -> Option<std::net::Ipv4Addr> {
+        self.surveys
+            .iter()
+            .rev()
+            .filter(|survey| !survey.origin.is_bmc())
+            .find_map(|survey| survey.identity.bmc_ip)
+    }
+
+    /// The node whose BMC manages this machine, if that node is known to be another.
+    pub fn wrongly_managed_as(&self) -> Option<NodeRef<'a>> {
+        self.managed_as.filter(|manager| match self.node {
+            Some(own) => own.id() != manager.id(),
+            // With only a request to boot, it may be the node through another of its cards.
+            None => {
+                manager.boot_ports().next().is_some() && (self.is_probed() || self.booting_mac().is_none())
+            }
+        })
     }
 
     /// Whether `text` is one of its MAC addresses, its address, its serial number or its switch port.

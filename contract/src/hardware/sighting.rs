@@ -61,7 +61,7 @@ const SWITCH_WORDS: [&str; 11] = [
     "os10",
     "extreme",
 ];
-const BMC_WORDS: [&str; 7] = ["bmc", "idrac", "cpqrib", "ilo", "irmc", "xcc", "xclarity"];
+const BMC_WORDS: [&str; 8] = ["bmc", "cimc", "idrac", "cpqrib", "ilo", "irmc", "xcc", "xclarity"];
 /// How the host names start that BMCs have from the factory.
 const BMC_NAMES: [&str; 6] = ["bmc", "idrac", "ilo", "irmc", "xcc-", "imm2-"];
 

@@ -1,6 +1,7 @@
 //! What a probe or a BMC said of one machine, and the marks by which that machine is known again.
 
 use std::fmt;
+use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +93,8 @@ pub struct Identity {
     pub serials: Vec<String>,
     pub uuid: Option<String>,
     pub bmc_macs: Vec<Mac>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bmc_ip: Option<Ipv4Addr>,
     /// From LLDP, each with the interface that is plugged into it.
     pub switch_ports: Vec<(SwitchPort, Option<Mac>)>,
 }
@@ -113,6 +116,7 @@ impl Identity {
             serials,
             uuid: uuid.filter(|uuid| comparable_uuid(uuid).is_some()).map(Into::into),
             bmc_macs: list(feature::BMC_INTERFACES).iter().filter_map(mac_of).take(MAX_MARKS).collect(),
+            bmc_ip: list(feature::BMC_INTERFACES).iter().find_map(|nic| nic.get("ip")?.parse().ok()),
             switch_ports: ports.take(MAX_MARKS).collect(),
         }
     }

@@ -78,8 +78,15 @@ pub(super) fn steps(
     let machines = observed.machines(inventory);
     let of_node: HashMap<NodeId, &Machine<'_>> =
         machines.iter().filter_map(|one| Some((one.node?.id(), one))).collect();
-    let managed: HashMap<NodeId, NodeRef<'_>> =
-        machines.iter().filter_map(|one| Some((one.managed_as?.id(), one.node?))).collect();
+    let mismanaged: HashMap<NodeId, String> = machines
+        .iter()
+        .filter_map(|one| {
+            Some((
+                one.wrongly_managed_as()?.id(),
+                one.node.map_or_else(|| one.key(), |node| node.name().into()),
+            ))
+        })
+        .collect();
     let managers: HashMap<NodeId, NodeRef<'_>> =
         inventory.nodes().filter(|node| node.bmc().is_some()).map(|node| (node.id(), node)).collect();
     let step = |&node: &NodeRef<'_>| {
@@ -91,14 +98,14 @@ pub(super) fn steps(
             }
         });
         let manager = listed_by.filter(|_| node.bmc().is_none()).unwrap_or(node);
-        let other = managed.get(&node.id()).filter(|other| other.id() != node.id());
+
         let seen_firmware = || machine?.sightings.first()?.firmware;
         let own_macs = node.ports().filter(|port| !port.is_bmc()).filter_map(PortRef::mac);
         Step {
             id: node.id(),
             name: node.to_name(),
-            manager: other.map_or(Ok((manager.id(), manager.to_name())), |other| {
-                Err(Failure::new(format!("its BMC manages {}; see `rackboot discover check`", other.name())))
+            manager: mismanaged.get(&node.id()).map_or(Ok((manager.id(), manager.to_name())), |other| {
+                Err(Failure::new(format!("its BMC manages {other}; see `rackboot discover check`")))
             }),
             macs: own_macs.chain(machine.into_iter().flat_map(|machine| machine.macs())).collect(),
             boots_by_bios: node.firmware().or_else(seen_firmware) == Some(Firmware::Bios),

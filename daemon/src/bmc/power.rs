@@ -116,7 +116,8 @@ impl Switching<'_> {
         match (command, &*state) {
             (PowerCommand::Status, _) => return Ok(state),
             (PowerCommand::On, "on") | (PowerCommand::Off | PowerCommand::Shutdown, "off") => {
-                return Ok(format!("{state} already"));
+                let next = boot.map(|source| format!("; its next boot is from the {source}"));
+                return Ok(format!("{state} already{}", next.unwrap_or_default()));
             }
             (PowerCommand::Off, _) => return switch.press(Press::Off).await.map(|()| "off".into()),
             (PowerCommand::Shutdown, _) => return switch.press(Press::Shutdown).await.map(|()| "off".into()),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 use rackboot_admin::{Error, unix_ms};
-use rackboot_contract::hardware::{Identity, NodeFeature, Origin, Sighting, Survey};
+use rackboot_contract::hardware::{Identity, NodeFeature, Origin, Sighting, Survey, feature};
 use rackboot_contract::model::Mac;
 use rackboot_netboot::boot::{Errand, REBOOT_ORDER, WAIT_ORDER};
 use rackboot_netboot::event::{Event, Refusal};
@@ -16,6 +16,7 @@ use crate::store::hardware::{HardwareFile, SIGHTINGS, SURVEYS, unpack};
 
 /// A machine in which the probe cannot run must reach its own disk too.
 const MAX_ATTEMPTS: u8 = 2;
+const MAX_BOOT_INTERFACES: usize = 16;
 /// From the offer to the report, on a slow machine.
 const BOOT_TIME: Duration = Duration::from_secs(300);
 /// A probe that waits asks for orders every two seconds.
@@ -162,6 +163,16 @@ pub fn take_facts(shared: &Shared, client: Ipv4Addr, body: &[u8]) -> Result<&'st
             }
         }
         writes.put_survey(&survey, &features);
+        // Its firmware goes on to each other interface that has a link, and must not be held up there too.
+        let linked = features.list(feature::NICS).into_iter().flatten();
+        let linked = linked.filter(|nic| nic.get("operstate").is_some_and(|state| state == "up"));
+        for other in linked.filter_map(|nic| nic.get("mac")?.parse::<Mac>().ok()).take(MAX_BOOT_INTERFACES) {
+            if other != mac && node_of(&mac).is_none() && intent.inventory.by_mac(other).is_none() {
+                let spent =
+                    Sighting { mac: Some(other), probe_attempts: MAX_ATTEMPTS, ..Sighting::default() };
+                sightings::merge(file, writes, spent)?;
+            }
+        }
         // The sighting is what bounds the number of strangers' surveys.
         if node_of(&mac).is_none() {
             sightings::merge(file, writes, Sighting { mac: Some(mac), ..Sighting::default() })?;

@@ -162,3 +162,44 @@ fn a_removed_node_can_be_approved_again() {
     floor.daemon.cli("discover approve sw1:1 --name n1 --ip 192.0.2.11");
     assert_eq!(floor.offer(&machine).to_string(), "192.0.2.11");
 }
+
+#[test]
+fn the_same_command_serves_for_latecomers() {
+    let floor = Floor::with_probe();
+    for number in 1..=2 {
+        floor.report(&Machine::server(number));
+        floor.daemon.cli("discover approve --all --name n[1-9] --ip 192.0.2.11 --bmc-ip 192.0.2.51");
+    }
+    assert_eq!([&floor.node("n2")["ip"], &floor.node("n2")["bmc"]["ip"]], ["192.0.2.12", "192.0.2.52"]);
+}
+
+#[test]
+fn a_bmc_on_another_network_gets_the_address_that_its_host_alone_reports() {
+    let floor = Floor::with_probe();
+    for (number, ip) in [(1, "198.51.100.51"), (2, "192.168.0.120"), (3, "192.168.0.120")] {
+        let (machine, bmc) = (Machine::server(number), Machine::bmc(10 + number));
+        let nic = json!({"attributes": {"mac": bmc.id(), "ip": ip}});
+        floor.report_changed(&machine, |features| {
+            features["instances"]["bmc.interface"] = json!({"elements": [nic]})
+        });
+    }
+    floor.daemon.cli("discover approve --all --name n[1-3]");
+    assert_eq!(
+        json!(["n1", "n2", "n3"].map(|name| floor.node(name)["bmc"]["ip"].clone())),
+        json!(["198.51.100.51", null, null])
+    );
+}
+
+#[test]
+fn bmcs_that_share_their_hosts_cables_are_paired_with_them_in_bulk() {
+    let floor = Floor::with_pool();
+    for number in [2, 1] {
+        floor.ask(&Machine::server(number).at(&format!("sw1:{number}")));
+        floor.ask(&Machine::bmc(20 - number).at(&format!("sw1:{number}")));
+    }
+    floor.wait_for_unknown(4);
+    floor.daemon.cli("discover approve --all --name n[1-2]");
+    floor.daemon.cli("discover approve --all --kind bmc --bmc-ip 192.0.2.51");
+    let bmc = floor.node("n2")["bmc"].clone();
+    assert_eq!(json!([bmc["mac"], bmc["ip"]]), json!([Machine::bmc(18).id(), "192.0.2.52"]));
+}

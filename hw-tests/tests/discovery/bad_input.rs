@@ -23,7 +23,7 @@ fn a_bad_command_says_why_and_changes_nothing() {
         ("discover approve --all --name a[1-99999999999]", "a[1-"),
         ("discover approve --all --name a/[1-3]", "a/1"),
         ("discover approve --all --name a1,a1,a1", "a1"),
-        ("discover approve --all --ip 192.0.2.10", "192.0.2.11"),
+        ("discover approve sw1:1 sw1:2 --ip 192.0.2.10", "192.0.2.11"),
         ("discover approve --all --ip 192.0.2.99", "pool"),
         ("discover approve --all --ip 192.0.2.253", "192.0.2.255"),
         ("discover approve --all --ip 255.255.255.255", "255.255.255.255"),

@@ -201,3 +201,17 @@ fn approving_all_leaves_a_declared_node_its_addresses() {
         [json!(["192.0.2.11", "192.0.2.51"]), json!(["192.0.2.31", "192.0.2.71"])]
     );
 }
+
+#[test]
+fn a_declaration_that_is_applied_again_keeps_what_was_enrolled() {
+    let (floor, machine) = (Floor::with_pool(), Machine::server(1).at("sw1:1"));
+    floor.daemon.cli(
+        "node declare n1 --switch-port sw1:1 --ip 192.0.2.11 --bmc-switch-port mgmt1:1 --bmc-ip 192.0.2.51",
+    );
+    floor.write("declared.yaml", floor.daemon.cli("export"));
+    floor.ask(&Machine::bmc(11).at("mgmt1:1"));
+    floor.ask(&machine);
+    floor.wait_until_enrolled("n1", &machine);
+    floor.daemon.cli("bmc approve n1");
+    assert_says(&floor.daemon.cli("apply declared.yaml"), "nothing to change");
+}

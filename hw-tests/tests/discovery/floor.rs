@@ -132,14 +132,21 @@ impl Floor {
     /// Like [`Self::report`], with what only a live probe learns: a port from LLDP, and the MAC of its BMC.
     #[track_caller]
     pub fn report_live(&self, machine: &Machine, port: Option<&str>, bmc: Option<&Machine>) {
+        self.report_changed(machine, |features| {
+            let instances = &mut features["instances"];
+            if let Some(port) = port {
+                instances["network.device"]["elements"][0]["attributes"]["switch_port"] = port.into();
+            }
+            if let Some(bmc) = bmc {
+                instances["bmc.interface"] = json!({"elements": [{"attributes": {"mac": bmc.id()}}]});
+            }
+        });
+    }
+
+    #[track_caller]
+    pub fn report_changed(&self, machine: &Machine, change: impl FnOnce(&mut Value)) {
         let mut object = self.facts_of(machine);
-        let instances = &mut object["spec"]["features"]["instances"];
-        if let Some(port) = port {
-            instances["network.device"]["elements"][0]["attributes"]["switch_port"] = port.into();
-        }
-        if let Some(bmc) = bmc {
-            instances["bmc.interface"] = json!({"elements": [{"attributes": {"mac": bmc.id()}}]});
-        }
+        change(&mut object["spec"]["features"]);
         assert_eq!(self.as_machine(machine, || self.post_facts(&zlib(object.to_string().as_bytes()))), "200");
     }
 

@@ -76,3 +76,15 @@ fn facts_from_an_address_that_was_not_given_out_are_refused() {
     assert_says(&String::from_utf8_lossy(&output.stderr), "answers 4");
     floor.daemon.refusal("discover show SN-1");
 }
+
+#[test]
+fn a_machine_is_not_probed_again_through_its_second_interface() {
+    let (floor, second) = (Floor::with_probe(), Machine::server(2));
+    let first = Machine { other_macs: vec![second.mac], ..Machine::server(1) };
+    assert!(floor.script(&first).contains("probe"));
+    floor.report_changed(&first, |features| {
+        features["instances"]["network.device"]["elements"][1]["attributes"]["operstate"] = "up".into()
+    });
+    assert!(!floor.script(&second).contains("probe"));
+    assert_eq!(floor.unknown().len(), 1);
+}

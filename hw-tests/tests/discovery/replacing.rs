@@ -89,7 +89,8 @@ fn a_new_board_brings_its_bmc_to_the_old_address() {
     floor.report(&new);
     assert_says(&floor.row(&new_bmc), "replaces n1");
 
-    floor.daemon.cli("discover approve SN-2");
+    assert_says(&floor.daemon.cli("discover approve SN-2"), "rackboot bmc approve n1");
+    assert_eq!(floor.node("n1")["bmc"]["unapproved"], true);
     assert_eq!([&new, &new_bmc].map(|one| floor.offer(one).to_string()), ["192.0.2.11", "192.0.2.51"]);
     assert!(floor.unknown().is_empty());
 }
@@ -101,4 +102,24 @@ fn a_replacement_shows_in_a_port_that_only_lldp_names() {
     floor.daemon.cli("discover approve SN-1 --name n1");
     floor.report_live(&board, Some("leaf1:swp1"), None);
     assert_says(&floor.row(&board), "replaces n1");
+}
+
+#[test]
+fn a_laptop_that_was_in_the_port_of_the_bmc_does_not_come_with_a_new_board() {
+    let (floor, bmc) = (floor_with_node(), Machine::bmc(11));
+    floor.daemon.cli(&format!("node set n1 --bmc-switch-port mgmt1:1 --bmc-mac {}", bmc.id()));
+    floor.ask(&Machine::device(12).with_option(60, "MSFT 5.0").at("mgmt1:1"));
+    floor.report(&Machine::server(2).at("sw1:1"));
+    floor.daemon.cli("discover approve SN-2");
+    assert_eq!(floor.node("n1")["bmc"]["mac"], bmc.id());
+}
+
+#[test]
+fn two_boards_that_were_tried_in_one_port_become_no_new_nodes() {
+    let (floor, boards) = (floor_with_node(), [2, 3].map(|number| Machine::server(number).at("sw1:1")));
+    boards.iter().for_each(|board| floor.report(board));
+    assert_says(&floor.row(&boards[1]), "may be n1");
+    floor.daemon.refusal("discover approve --all --name n[1-9]");
+    floor.daemon.cli("discover approve SN-3 --as n1");
+    assert_eq!(floor.node("n1")["mac"], boards[1].id());
 }
