@@ -309,6 +309,348 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/groups:
+    get:
+      summary: List groups, with their members.
+      operationId: list_groups
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/GroupView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/groups/{name}/explanation":
+    get:
+      summary: Show why a node is in a group, or is not.
+      operationId: explain_group
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - name: node
+        in: query
+        description: A node's name, or one of its addresses.
+        required: true
+        schema:
+          type: string
+      responses:
+        "200":
+          description: Each term, and whether it holds
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Explanation"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/capacity:
+    get:
+      summary: Show how many nodes each domain has, in all and free, by group.
+      operationId: show_capacity
+      responses:
+        "200":
+          description: By domain. A controller has one entry
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/DomainCapacity"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/nodes/export:
+    post:
+      summary: Write nodes and their groups for another tool.
+      operationId: export_nodes
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ExportRequest"
+        required: true
+      responses:
+        "200":
+          description: The file
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Exported"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/devices/search:
+    post:
+      summary: List the accelerators, SmartNICs and NVMe drives of some nodes.
+      operationId: search_devices
+      requestBody:
+        content:
+          text/plain:
+            schema:
+              $ref: "#/components/schemas/Selector"
+        required: true
+      responses:
+        "200":
+          description: The nodes that have any, by name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/NodeDevices"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/device-profiles:
+    get:
+      summary: List device profiles.
+      operationId: list_device_profiles
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/DeviceProfile"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/allocations:
+    get:
+      summary: List allocations.
+      operationId: list_allocations
+      responses:
+        "200":
+          description: The server's own first
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/AllocationView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+    post:
+      summary: Make an allocation. The same one again changes nothing.
+      operationId: add_allocation
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Allocation"
+        required: true
+      responses:
+        "200":
+          description: How it stands at first
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/AllocationView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/v1/allocations/{name}/remove":
+    post:
+      summary: Give an allocation's nodes back.
+      operationId: remove_allocation
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      responses:
+        "200":
+          description: It is gone, or releasing
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/hosts:
+    get:
+      summary: List adopted hosts.
+      operationId: list_hosts
+      responses:
+        "200":
+          description: In the order of their adoption
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/HostView"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+    post:
+      summary: Adopt, refresh, upgrade or release hosts.
+      operationId: command_hosts
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/HostOrder"
+        required: true
+      responses:
+        "200":
+          description: One action, which has begun
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Issued"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /v1/conditions:
+    get:
+      summary: List an object's conditions.
+      operationId: list_conditions
+      parameters:
+      - name: kind
+        in: query
+        required: true
+        schema:
+          $ref: "#/components/schemas/ObjectKind"
+      - name: name
+        in: query
+        description: A controller needs none for itself.
+        required: false
+        schema:
+          type: string
+      responses:
+        "200":
+          description: All that it has
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: "#/components/schemas/Condition"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /v1/status:
     get:
       summary: Show how many nodes can boot, and what needs attention.
@@ -730,6 +1072,35 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/devices:
+    post:
+      summary: Put devices into maintenance, enable them or forget them.
+      operationId: command_devices
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/DeviceOrder"
+        required: true
+      responses:
+        "200":
+          description: One action, which has ended
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Issued"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /v1/bmcs/search:
     post:
       summary: List the BMCs of some nodes.
@@ -1132,6 +1503,178 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Mac"
           - type: "null"
+    Adoption:
+      type: object
+      required:
+      - login
+      properties:
+        login:
+          $ref: "#/components/schemas/Login"
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The default is its own host name.
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+            description: The address to reserve. The default is the one that it was reached at.
+          - type: "null"
+        system:
+          oneOf:
+          - $ref: "#/components/schemas/System"
+            description: By default it is found out.
+          - type: "null"
+        labels:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+      additionalProperties: false
+    Allocation:
+      type: object
+      required:
+      - name
+      - parts
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        parts:
+          type: array
+          items:
+            $ref: "#/components/schemas/AllocationPart"
+        replicas:
+          type: integer
+          maximum: 65535
+          description: Copies of all the parts together.
+          minimum: 0
+        pack:
+          oneOf:
+          - $ref: "#/components/schemas/Key"
+            description: >-
+              Keep each replica to few values of this label, or of `domain`, which is the
+              default.
+          - type: "null"
+        strict:
+          type: boolean
+          description: Rather wait than let a replica have two values.
+        spread:
+          oneOf:
+          - $ref: "#/components/schemas/Key"
+            description: Take nodes in turn from each value of this label, or of `domain`.
+          - type: "null"
+        lifetime_seconds:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          description: It is released so long after it was made.
+          minimum: 0
+        boot_seconds:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          description: >-
+            How long its nodes have to call home before it counts as failed. The default is
+            1,800.
+          minimum: 0
+        patience_seconds:
+          type:
+          - integer
+          - "null"
+          maximum: 65535
+          description: >-
+            How long a controller has to answer before the plane places its share
+            elsewhere. The default is 30.
+          minimum: 0
+      additionalProperties: false
+    AllocationPart:
+      type: object
+      required:
+      - name
+      - count
+      - launch
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        count:
+          type: integer
+          maximum: 4294967295
+          minimum: 0
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+        device_profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        launch:
+          $ref: "#/components/schemas/PartLaunch"
+      additionalProperties: false
+    AllocationView:
+      type: object
+      required:
+      - id
+      - allocation
+      - is_from_plane
+      - phase
+      - message
+      - is_launchable
+      - members
+      properties:
+        id:
+          $ref: "#/components/schemas/Nonce"
+          description: On a controller, a share of the plane's has that share's.
+        allocation:
+          $ref: "#/components/schemas/Allocation"
+        is_from_plane:
+          type: boolean
+          description: Whether the plane made it.
+        controller:
+          type:
+          - string
+          - "null"
+          description: On the plane, for one that was made on a controller.
+        phase:
+          $ref: "#/components/schemas/Phase"
+        message:
+          type: string
+          description: What it lacks, what it waits for, or what failed.
+        is_launchable:
+          type: boolean
+          description: Whether it is bound, and the files of its profiles are on its controllers.
+        members:
+          type: array
+          items:
+            $ref: "#/components/schemas/Members"
+        surplus:
+          type: array
+          items:
+            $ref: "#/components/schemas/Surplus"
+          description: >-
+            Nodes of shares that were placed elsewhere or given back, which their
+            controllers may still hold.
+        seconds_left:
+          type:
+          - integer
+          - "null"
+          maximum: 18446744073709551615
+          description: A controller does not report it.
+          minimum: 0
+    Alternative:
+      type: object
+      required:
+      - matchFeatures
+      properties:
+        matchFeatures:
+          type: array
+          items:
+            $ref: "#/components/schemas/Term"
+      additionalProperties: false
     Approve:
       type: object
       required:
@@ -1355,6 +1898,19 @@ components:
           - "null"
           maximum: 4294967295
           minimum: 0
+    Capacity:
+      type: object
+      required:
+      - total
+      - free
+      properties:
+        total:
+          type: integer
+          minimum: 0
+        free:
+          type: integer
+          description: Those that an allocation could take now.
+          minimum: 0
     Comparison:
       type: object
       required:
@@ -1386,6 +1942,184 @@ components:
           type: string
         message:
           type: string
+    DefinitionChange:
+      type: object
+      required:
+      - kind
+      - name
+      - is_removed
+      properties:
+        kind:
+          $ref: "#/components/schemas/Kind"
+        name:
+          $ref: "#/components/schemas/Name"
+        is_removed:
+          type: boolean
+        nodes:
+          type:
+          - integer
+          - "null"
+          description: How many are in the group, where that is known yet.
+          minimum: 0
+    Device:
+      type: object
+      required:
+      - kind
+      - source
+      - slot
+      - state
+      - in_maintenance
+      - history
+      properties:
+        kind:
+          $ref: "#/components/schemas/DeviceKind"
+        source:
+          $ref: "#/components/schemas/DeviceSource"
+        slot:
+          type: string
+          description: A PCI address, or the BMC's name for the slot.
+        serial:
+          type:
+          - string
+          - "null"
+        vendor:
+          type:
+          - string
+          - "null"
+          description: In lower case, such as `nvidia`.
+        model:
+          type:
+          - string
+          - "null"
+        pci_ids:
+          type:
+          - string
+          - "null"
+          description: Such as `10de:2330`.
+        link_width:
+          type:
+          - integer
+          - "null"
+          maximum: 255
+          minimum: 0
+        max_link_width:
+          type:
+          - integer
+          - "null"
+          maximum: 255
+          minimum: 0
+        state:
+          $ref: "#/components/schemas/DeviceState"
+        in_maintenance:
+          type: boolean
+          description: It outlasts the card's absence.
+        accepted_width:
+          type:
+          - integer
+          - "null"
+          maximum: 255
+          description: The width at which an operator has enabled it, as in a slot that has no more.
+          minimum: 0
+        history:
+          type: array
+          items:
+            $ref: "#/components/schemas/DeviceEvent"
+          description: The last ones, oldest first.
+    DeviceCommand:
+      type: string
+      enum:
+      - maintain
+      - enable
+      - forget
+    DeviceEvent:
+      type: object
+      required:
+      - unix_ms
+      - message
+      properties:
+        unix_ms:
+          type: integer
+          maximum: 18446744073709551615
+          minimum: 0
+        message:
+          type: string
+    DeviceKind:
+      type: string
+      enum:
+      - gpu
+      - fpga
+      - ai
+      - vector
+      - smartnic
+      - nvme
+    DeviceOrder:
+      type: object
+      required:
+      - nodes
+      - device
+      - command
+      properties:
+        nodes:
+          $ref: "#/components/schemas/Selector"
+        device:
+          type: string
+          description: A slot, a PCI address or a serial number.
+        command:
+          $ref: "#/components/schemas/DeviceCommand"
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          description: "Only on the plane: how long controllers have to claim it. The default is 30."
+          maximum: 3600
+          minimum: 1
+      additionalProperties: false
+    DeviceProfile:
+      type: object
+      description: The healthy devices that a node must have.
+      required:
+      - name
+      - devices
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        devices:
+          type: array
+          items:
+            $ref: "#/components/schemas/DeviceRequest"
+      additionalProperties: false
+    DeviceRequest:
+      type: object
+      required:
+      - kind
+      - count
+      properties:
+        kind:
+          $ref: "#/components/schemas/DeviceKind"
+        count:
+          type: integer
+          maximum: 65535
+          description: At least so many.
+          minimum: 1
+        model:
+          type:
+          - string
+          - "null"
+          description: A part of the maker's name, the model or the PCI ids, in any case.
+      additionalProperties: false
+    DeviceSource:
+      type: string
+      enum:
+      - probe
+      - redfish
+    DeviceState:
+      type: string
+      enum:
+      - enabled
+      - maintenance
+      - degraded
+      - missing
+      - replaced
     Difference:
       type: object
       required:
@@ -1414,6 +2148,43 @@ components:
         select:
           $ref: "#/components/schemas/Selector"
       additionalProperties: false
+    DomainCapacity:
+      type: object
+      required:
+      - is_unknown
+      - all
+      - groups
+      - device_profiles
+      properties:
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: None on a controller.
+          - type: "null"
+        is_unknown:
+          type: boolean
+          description: >-
+            Its primary is silent or missing, so these are its last figures, and none is
+            free.
+        all:
+          $ref: "#/components/schemas/Capacity"
+        groups:
+          type: object
+          description: Those that have any node here.
+          additionalProperties:
+            $ref: "#/components/schemas/Capacity"
+          propertyNames:
+            type: string
+            description: One DNS label, other than `all`; it is kept in lower case
+            pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
+        device_profiles:
+          type: object
+          additionalProperties:
+            $ref: "#/components/schemas/Capacity"
+          propertyNames:
+            type: string
+            description: One DNS label, other than `all`; it is kept in lower case
+            pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
     DomainChange:
       type: object
       required:
@@ -1703,6 +2474,20 @@ components:
             properties:
               name:
                 $ref: "#/components/schemas/Name"
+      - type: object
+        required:
+        - remove_definition
+        properties:
+          remove_definition:
+            type: object
+            required:
+            - kind
+            - name
+            properties:
+              kind:
+                $ref: "#/components/schemas/Kind"
+              name:
+                $ref: "#/components/schemas/Name"
     EditReport:
       type: object
       required:
@@ -1734,6 +2519,10 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/DomainChange"
+        definitions:
+          type: array
+          items:
+            $ref: "#/components/schemas/DefinitionChange"
         installs:
           type: array
           items:
@@ -1751,6 +2540,73 @@ components:
           type: array
           items:
             type: string
+    Explanation:
+      type: object
+      required:
+      - group
+      - node
+      - is_member
+      - terms
+      properties:
+        group:
+          $ref: "#/components/schemas/Name"
+        node:
+          $ref: "#/components/schemas/Name"
+        is_member:
+          type: boolean
+        terms:
+          type: array
+          items:
+            $ref: "#/components/schemas/Verdict"
+    ExportFormat:
+      type: string
+      enum:
+      - ranges
+      - slurm
+      - ansible
+      - prometheus
+    ExportRequest:
+      type: object
+      required:
+      - nodes
+      - format
+      properties:
+        nodes:
+          $ref: "#/components/schemas/Selector"
+        format:
+          $ref: "#/components/schemas/ExportFormat"
+        port:
+          type:
+          - integer
+          - "null"
+          maximum: 65535
+          description: The one that Prometheus scrapes. The default is 9100.
+          minimum: 0
+      additionalProperties: false
+    Exported:
+      type: object
+      required:
+      - content
+      properties:
+        content:
+          type: string
+    Expression:
+      type: object
+      required:
+      - op
+      properties:
+        op:
+          $ref: "#/components/schemas/Operator"
+        value:
+          type: array
+          items:
+            type: string
+        type:
+          oneOf:
+          - $ref: "#/components/schemas/ValueType"
+            description: How the six comparisons read their values.
+          - type: "null"
+      additionalProperties: false
     FactSource:
       type: object
       required:
@@ -1810,6 +2666,20 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Oddity"
+    FeatureRule:
+      type: object
+      description: Rules that give labels. They run in the order of these objects' names.
+      required:
+      - name
+      - rules
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        rules:
+          type: array
+          items:
+            $ref: "#/components/schemas/Rule"
+      additionalProperties: false
     Features:
       type: object
       properties:
@@ -1909,6 +2779,38 @@ components:
       type: string
       description: A number and a random id
       pattern: ^[0-9]{1,15}-[0-9a-f]{32}$
+    Group:
+      type: object
+      description: The nodes that `select` matches, and one of the `rules` too if there are any.
+      required:
+      - name
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+        rules:
+          type: array
+          items:
+            $ref: "#/components/schemas/Rule"
+      additionalProperties: false
+    GroupView:
+      type: object
+      required:
+      - group
+      - count
+      - nodes
+      properties:
+        group:
+          $ref: "#/components/schemas/Group"
+        count:
+          type: integer
+          minimum: 0
+        nodes:
+          type: string
+          description: As host ranges.
     Hardware:
       type: object
       description: All that the sources say of one machine.
@@ -1962,6 +2864,12 @@ components:
             $ref: "#/components/schemas/Board"
           description: What stood in the node's place before, oldest first.
           default: []
+        devices:
+          type: array
+          items:
+            $ref: "#/components/schemas/Device"
+          description: A list of machines leaves them out.
+          default: []
         features:
           $ref: "#/components/schemas/Features"
           description: >-
@@ -2003,6 +2911,149 @@ components:
       - MassRemoval
       - NotDescended
       - Other
+    HostCommand:
+      oneOf:
+      - type: string
+        description: The outcome's message is the public key with which the controller logs in.
+        enum:
+        - key
+      - type: object
+        required:
+        - adopt
+        properties:
+          adopt:
+            type: array
+            items:
+              $ref: "#/components/schemas/Adoption"
+      - type: object
+        description: >-
+          Read their facts again. With `new_key`, the key that each shows is pinned in
+          place of the old.
+        required:
+        - refresh
+        properties:
+          refresh:
+            type: object
+            description: >-
+              Read their facts again. With `new_key`, the key that each shows is pinned in
+              place of the old.
+            required:
+            - hosts
+            - new_key
+            properties:
+              hosts:
+                type: array
+                items:
+                  type: string
+              new_key:
+                type: boolean
+      - type: string
+        description: Bring each host to the version of the scripts.
+        enum:
+        - upgrade
+      - type: object
+        description: With `force`, one that cannot be undone is forgotten all the same.
+        required:
+        - release
+        properties:
+          release:
+            type: object
+            description: With `force`, one that cannot be undone is forgotten all the same.
+            required:
+            - hosts
+            - force
+            properties:
+              hosts:
+                type: array
+                items:
+                  type: string
+              force:
+                type: boolean
+      description: Hosts are named by their nodes' names, their addresses or their logins.
+    HostOrder:
+      type: object
+      required:
+      - command
+      properties:
+        command:
+          $ref: "#/components/schemas/HostCommand"
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: "Only on the plane: whose primary does it. Hosts that are adopted already need none."
+          - type: "null"
+        wait_seconds:
+          type:
+          - integer
+          - "null"
+          description: "Only on the plane: how long controllers have to claim it. The default is 30."
+          maximum: 3600
+          minimum: 1
+      additionalProperties: false
+    HostScripts:
+      type: object
+      description: What is run on adopted hosts, as their administrator.
+      required:
+      - name
+      - version
+      - configure
+      - deconfigure
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+          description: "`linux` or `windows`."
+        version:
+          type: string
+        configure:
+          type: string
+        deconfigure:
+          type: string
+      additionalProperties: false
+    HostState:
+      type: string
+      enum:
+      - ready
+      - working
+      - unreachable
+      - key_changed
+      - failed
+    HostView:
+      type: object
+      required:
+      - login
+      - state
+      - message
+      properties:
+        login:
+          $ref: "#/components/schemas/Login"
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Its node's, once it has been reached.
+          - type: "null"
+        system:
+          oneOf:
+          - $ref: "#/components/schemas/System"
+          - type: "null"
+        state:
+          $ref: "#/components/schemas/HostState"
+        message:
+          type: string
+        version:
+          type:
+          - string
+          - "null"
+          description: Of the scripts that have configured it.
+        key:
+          type:
+          - string
+          - "null"
+          description: The host key that is pinned, as its type and its base64.
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Only on the plane.
+          - type: "null"
     InstallChange:
       type: object
       required:
@@ -2141,12 +3192,20 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/ActionView"
+    Key:
+      type: string
+      description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
     Kind:
       type: string
       enum:
       - node
       - profile
       - record
+      - group
+      - feature_rule
+      - node_feature
+      - device_profile
+      - host_scripts
     LeaseView:
       type: object
       required:
@@ -2176,6 +3235,9 @@ components:
       enum:
       - exit
       - sanboot
+    Login:
+      type: string
+      description: USER@ADDRESS, with :PORT unless that is 22
     Mac:
       type: string
       description: >-
@@ -2198,6 +3260,38 @@ components:
       - declared
       - replacement
       - doubtful
+    Members:
+      type: object
+      description: The nodes of one part of one replica, in one domain.
+      required:
+      - replica
+      - part
+      - nodes
+      - count
+      - up
+      properties:
+        replica:
+          type: integer
+          maximum: 65535
+          description: From 1.
+          minimum: 0
+        part:
+          $ref: "#/components/schemas/Name"
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Only on the plane.
+          - type: "null"
+        nodes:
+          type: string
+          description: As host ranges.
+        count:
+          type: integer
+          minimum: 0
+        up:
+          type: integer
+          description: How many have called home.
+          minimum: 0
     Name:
       type: string
       description: One DNS label, other than `all`; it is kept in lower case
@@ -2321,6 +3415,9 @@ components:
           oneOf:
           - $ref: "#/components/schemas/LocalBoot"
           - type: "null"
+        adopted:
+          type: boolean
+          description: A running machine that is not ours to boot, install or allocate.
         labels:
           type: object
           additionalProperties:
@@ -2336,6 +3433,24 @@ components:
             type: string
             description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
       additionalProperties: false
+    NodeDevices:
+      type: object
+      required:
+      - node
+      - faults
+      - devices
+      properties:
+        node:
+          $ref: "#/components/schemas/Name"
+        faults:
+          type: array
+          items:
+            type: string
+          description: Such as `7 of 8 GPUs`.
+        devices:
+          type: array
+          items:
+            $ref: "#/components/schemas/Device"
     NodeId:
       type: string
       description: Stays with a node for its life
@@ -2488,6 +3603,17 @@ components:
             oneOf:
             - $ref: "#/components/schemas/Ipv4"
             - type: "null"
+          groups:
+            type: array
+            items:
+              $ref: "#/components/schemas/Name"
+          derived_labels:
+            type: object
+            description: The labels that it has from its facts, from rules and from its allocation.
+            additionalProperties:
+              type: string
+            propertyNames:
+              type: string
           next_boot:
             $ref: "#/components/schemas/NextBoot"
           last_event:
@@ -2524,6 +3650,26 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Node"
+        groups:
+          type: array
+          items:
+            $ref: "#/components/schemas/Group"
+        feature_rules:
+          type: array
+          items:
+            $ref: "#/components/schemas/FeatureRule"
+        node_features:
+          type: array
+          items:
+            $ref: "#/components/schemas/SuppliedFeatures"
+        device_profiles:
+          type: array
+          items:
+            $ref: "#/components/schemas/DeviceProfile"
+        host_scripts:
+          type: array
+          items:
+            $ref: "#/components/schemas/HostScripts"
       additionalProperties: false
     Obstacle:
       type: object
@@ -2556,6 +3702,23 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Difference"
+    Operator:
+      type: string
+      enum:
+      - Any
+      - Exists
+      - DoesNotExist
+      - In
+      - NotIn
+      - InRegexp
+      - Gt
+      - Ge
+      - Lt
+      - Le
+      - GtLt
+      - GeLe
+      - IsTrue
+      - IsFalse
     Outcome:
       type: object
       description: What became of an action.
@@ -2608,7 +3771,7 @@ components:
             $ref: "#/components/schemas/FieldOverride"
           description: Of a changed object or an orphan.
         object:
-          description: The whole `Node` or `Profile`, if it was added or is an orphan.
+          description: The whole `Node`, `Profile` or `Definition`, if it was added or is an orphan.
     OverrideChoice:
       type: object
       description: Which overrides to drop or accept.
@@ -2622,6 +3785,12 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Name"
+          default: []
+        definitions:
+          type: array
+          items:
+            $ref: "#/components/schemas/Name"
+          description: Groups and the like.
           default: []
         fields:
           type: array
@@ -2664,6 +3833,25 @@ components:
             - string
             - "null"
             description: Only on the plane.
+    PartLaunch:
+      type: object
+      required:
+      - profile
+      properties:
+        profile:
+          $ref: "#/components/schemas/Name"
+        start:
+          $ref: "#/components/schemas/Start"
+      additionalProperties: false
+    Phase:
+      type: string
+      enum:
+      - Failed
+      - Releasing
+      - Bound
+      - Booting
+      - Ready
+      - Pending
     Placement:
       type: object
       description: Where a node is in the fleet.
@@ -3002,6 +4190,39 @@ components:
       enum:
       - primary
       - secondary
+    Rule:
+      type: object
+      properties:
+        name:
+          type: string
+          default: ""
+        matchFeatures:
+          type: array
+          items:
+            $ref: "#/components/schemas/Term"
+          description: All of them must hold.
+          default: []
+        matchAny:
+          type: array
+          items:
+            $ref: "#/components/schemas/Alternative"
+          description: And one of these, if there are any.
+          default: []
+        labels:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+        vars:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+      additionalProperties: false
     Scan:
       type: object
       properties:
@@ -3014,7 +4235,9 @@ components:
       additionalProperties: false
     Selector:
       type: string
-      description: Names, host ranges and label tests, as in `r1n[01-40]`, `rack=r1` or `all`
+      description: >-
+        Names, host ranges, groups and label tests, as in `r1n[01-40]`, `@gpu`,
+        `rack=r1` or `all`
     SetAside:
       type: object
       description: A record of the intent that the controller cannot use.
@@ -3034,6 +4257,12 @@ components:
         has_earlier:
           type: boolean
           description: Whether an earlier version is served in its place.
+    Start:
+      type: string
+      enum:
+      - netboot
+      - cycle
+      - manual
     Status:
       allOf:
       - $ref: "#/components/schemas/Readiness"
@@ -3186,6 +4415,37 @@ components:
           - string
           - "null"
           default: null
+    SuppliedFeatures:
+      type: object
+      description: What a site knows of one node beyond what was found.
+      required:
+      - name
+      - node
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        node:
+          $ref: "#/components/schemas/Name"
+        features:
+          $ref: "#/components/schemas/Features"
+        labels:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+      additionalProperties: false
+    Surplus:
+      type: object
+      required:
+      - domain
+      - count
+      properties:
+        domain:
+          $ref: "#/components/schemas/Name"
+        count:
+          type: integer
+          minimum: 0
     SwitchPort:
       type: string
       description: A switch and its port, as in sw1:ethernet1/7; it is kept in lower case
@@ -3250,6 +4510,11 @@ components:
           items:
             $ref: "#/components/schemas/Condition"
           description: They describe `accepted`.
+    System:
+      type: string
+      enum:
+      - linux
+      - windows
     Tally:
       type: object
       required:
@@ -3262,6 +4527,38 @@ components:
         total:
           type: integer
           minimum: 0
+    Term:
+      type: object
+      required:
+      - feature
+      properties:
+        feature:
+          type: string
+        matchExpressions:
+          type:
+          - object
+          - "null"
+          description: Of a list, one single instance must satisfy them all.
+          additionalProperties:
+            $ref: "#/components/schemas/Expression"
+          propertyNames:
+            type: string
+        matchName:
+          oneOf:
+          - $ref: "#/components/schemas/Expression"
+            description: The name of one element must satisfy it.
+          - type: "null"
+        count:
+          oneOf:
+          - $ref: "#/components/schemas/Expression"
+            description: >-
+              The number of instances that satisfy the expressions must satisfy it, and may
+              then be zero.
+          - type: "null"
+        negate:
+          type: boolean
+          description: Turns the result round, for a node of which anything is known.
+      additionalProperties: false
     Timeline:
       type: object
       required:
@@ -3363,3 +4660,26 @@ components:
           minimum: 0
         hardware:
           $ref: "#/components/schemas/Hardware"
+    ValueType:
+      type: string
+      enum:
+      - integer
+      - version
+    Verdict:
+      type: object
+      required:
+      - place
+      - term
+      - holds
+      - found
+      properties:
+        place:
+          type: string
+          description: "`select`, or the rule."
+        term:
+          type: string
+        holds:
+          type: boolean
+        found:
+          type: string
+          description: What the node has instead.

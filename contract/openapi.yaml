@@ -410,6 +410,51 @@ components:
             type: string
             enum:
             - power
+      - type: object
+        description: >-
+          Start the nodes of a share that is bound, as its parts say. It and the rest are
+          only for a primary.
+        required:
+        - share
+        - kind
+        properties:
+          share:
+            $ref: "#/components/schemas/Nonce"
+          kind:
+            type: string
+            enum:
+            - launch
+      - type: object
+        description: "`device` is a slot, a PCI address or a serial number."
+        required:
+        - nodes
+        - device
+        - command
+        - kind
+        properties:
+          nodes:
+            type: array
+            items:
+              $ref: "#/components/schemas/NodeId"
+          device:
+            type: string
+          command:
+            $ref: "#/components/schemas/DeviceCommand"
+          kind:
+            type: string
+            enum:
+            - device
+      - type: object
+        required:
+        - command
+        - kind
+        properties:
+          command:
+            $ref: "#/components/schemas/HostCommand"
+          kind:
+            type: string
+            enum:
+            - hosts
       description: Something to be done once. Later versions may add kinds.
     Addressing:
       type: object
@@ -428,6 +473,178 @@ components:
           type: integer
           maximum: 65535
           minimum: 0
+    Adoption:
+      type: object
+      required:
+      - login
+      properties:
+        login:
+          $ref: "#/components/schemas/Login"
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: The default is its own host name.
+          - type: "null"
+        ip:
+          oneOf:
+          - $ref: "#/components/schemas/Ipv4"
+            description: The address to reserve. The default is the one that it was reached at.
+          - type: "null"
+        system:
+          oneOf:
+          - $ref: "#/components/schemas/System"
+            description: By default it is found out.
+          - type: "null"
+        labels:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+      additionalProperties: false
+    Allocation:
+      type: object
+      required:
+      - name
+      - parts
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        parts:
+          type: array
+          items:
+            $ref: "#/components/schemas/AllocationPart"
+        replicas:
+          type: integer
+          maximum: 65535
+          description: Copies of all the parts together.
+          minimum: 0
+        pack:
+          oneOf:
+          - $ref: "#/components/schemas/Key"
+            description: >-
+              Keep each replica to few values of this label, or of `domain`, which is the
+              default.
+          - type: "null"
+        strict:
+          type: boolean
+          description: Rather wait than let a replica have two values.
+        spread:
+          oneOf:
+          - $ref: "#/components/schemas/Key"
+            description: Take nodes in turn from each value of this label, or of `domain`.
+          - type: "null"
+        lifetime_seconds:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          description: It is released so long after it was made.
+          minimum: 0
+        boot_seconds:
+          type:
+          - integer
+          - "null"
+          maximum: 4294967295
+          description: >-
+            How long its nodes have to call home before it counts as failed. The default is
+            1,800.
+          minimum: 0
+        patience_seconds:
+          type:
+          - integer
+          - "null"
+          maximum: 65535
+          description: >-
+            How long a controller has to answer before the plane places its share
+            elsewhere. The default is 30.
+          minimum: 0
+      additionalProperties: false
+    AllocationPart:
+      type: object
+      required:
+      - name
+      - count
+      - launch
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        count:
+          type: integer
+          maximum: 4294967295
+          minimum: 0
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+        device_profile:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+        launch:
+          $ref: "#/components/schemas/PartLaunch"
+      additionalProperties: false
+    AllocationView:
+      type: object
+      required:
+      - id
+      - allocation
+      - is_from_plane
+      - phase
+      - message
+      - is_launchable
+      - members
+      properties:
+        id:
+          $ref: "#/components/schemas/Nonce"
+          description: On a controller, a share of the plane's has that share's.
+        allocation:
+          $ref: "#/components/schemas/Allocation"
+        is_from_plane:
+          type: boolean
+          description: Whether the plane made it.
+        controller:
+          type:
+          - string
+          - "null"
+          description: On the plane, for one that was made on a controller.
+        phase:
+          $ref: "#/components/schemas/Phase"
+        message:
+          type: string
+          description: What it lacks, what it waits for, or what failed.
+        is_launchable:
+          type: boolean
+          description: Whether it is bound, and the files of its profiles are on its controllers.
+        members:
+          type: array
+          items:
+            $ref: "#/components/schemas/Members"
+        surplus:
+          type: array
+          items:
+            $ref: "#/components/schemas/Surplus"
+          description: >-
+            Nodes of shares that were placed elsewhere or given back, which their
+            controllers may still hold.
+        seconds_left:
+          type:
+          - integer
+          - "null"
+          maximum: 18446744073709551615
+          description: A controller does not report it.
+          minimum: 0
+    Alternative:
+      type: object
+      required:
+      - matchFeatures
+      properties:
+        matchFeatures:
+          type: array
+          items:
+            $ref: "#/components/schemas/Term"
+      additionalProperties: false
     Approval:
       type: object
       description: An administrator's leave to take one step that the controller would hold.
@@ -461,6 +678,17 @@ components:
           description: >-
             Those of its interfaces, in rising order. With others, it is not the machine
             that was meant.
+    AttributeFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
     Bmc:
       type: object
       description: >-
@@ -544,6 +772,88 @@ components:
           id:
             $ref: "#/components/schemas/Nonce"
             description: The one that was claimed.
+    Class_Binding:
+      type: object
+      description: Nodes that have one value.
+      required:
+      - nodes
+      - value
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        value:
+          type: object
+          required:
+          - id
+          - allocation
+          - part
+          - profile
+          properties:
+            id:
+              $ref: "#/components/schemas/Nonce"
+            allocation:
+              $ref: "#/components/schemas/Name"
+            part:
+              $ref: "#/components/schemas/Name"
+            profile:
+              $ref: "#/components/schemas/Name"
+            over_pin:
+              oneOf:
+              - $ref: "#/components/schemas/Name"
+                description: The node's pin, if that is upstream's. Any other wins over the allocation.
+              - type: "null"
+    Class_TraitSet:
+      type: object
+      description: Nodes that have one value.
+      required:
+      - nodes
+      - value
+      properties:
+        nodes:
+          type: string
+          description: As host ranges.
+        value:
+          type: object
+          properties:
+            labels:
+              type: object
+              description: The built-in ones, such as `gpu.count`, and those that rules give.
+              default: {}
+              additionalProperties:
+                type: string
+              propertyNames:
+                type: string
+            groups:
+              type: array
+              items:
+                $ref: "#/components/schemas/Name"
+              description: The groups of which it satisfies a rule. Their selectors may still leave it out.
+              default: []
+              uniqueItems: true
+            device_profiles:
+              type: array
+              items:
+                $ref: "#/components/schemas/Name"
+              default: []
+              uniqueItems: true
+            gres:
+              type: array
+              items:
+                $ref: "#/components/schemas/Gres"
+              default: []
+            faults:
+              type: array
+              items:
+                type: string
+              description: Such as `7 of 8 GPUs`.
+              default: []
+            tie_keeps:
+              oneOf:
+              - $ref: "#/components/schemas/Name"
+                description: What it booted when its facts made two profiles tie for it.
+              - type: "null"
+              default: null
     Condition:
       type: object
       required:
@@ -561,6 +871,100 @@ components:
           type: string
         message:
           type: string
+    Definition:
+      oneOf:
+      - type: object
+        required:
+        - group
+        properties:
+          group:
+            $ref: "#/components/schemas/Group"
+      - type: object
+        required:
+        - feature_rule
+        properties:
+          feature_rule:
+            $ref: "#/components/schemas/FeatureRule"
+      - type: object
+        required:
+        - node_feature
+        properties:
+          node_feature:
+            $ref: "#/components/schemas/SuppliedFeatures"
+      - type: object
+        required:
+        - device_profile
+        properties:
+          device_profile:
+            $ref: "#/components/schemas/DeviceProfile"
+      - type: object
+        required:
+        - host_scripts
+        properties:
+          host_scripts:
+            $ref: "#/components/schemas/HostScripts"
+    DefinitionRecord:
+      type: object
+      required:
+      - kind
+      - name
+      - definition
+      properties:
+        kind:
+          type: string
+          description: These two are as in `definition`. Later versions may add kinds.
+        name:
+          $ref: "#/components/schemas/Name"
+        definition:
+          $ref: "#/components/schemas/Definition"
+    DeviceCommand:
+      type: string
+      enum:
+      - maintain
+      - enable
+      - forget
+    DeviceKind:
+      type: string
+      enum:
+      - gpu
+      - fpga
+      - ai
+      - vector
+      - smartnic
+      - nvme
+    DeviceProfile:
+      type: object
+      description: The healthy devices that a node must have.
+      required:
+      - name
+      - devices
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        devices:
+          type: array
+          items:
+            $ref: "#/components/schemas/DeviceRequest"
+      additionalProperties: false
+    DeviceRequest:
+      type: object
+      required:
+      - kind
+      - count
+      properties:
+        kind:
+          $ref: "#/components/schemas/DeviceKind"
+        count:
+          type: integer
+          maximum: 65535
+          description: At least so many.
+          minimum: 1
+        model:
+          type:
+          - string
+          - "null"
+          description: A part of the maker's name, the model or the PCI ids, in any case.
+      additionalProperties: false
     Digest:
       type: string
       description: A SHA-256 sum
@@ -581,6 +985,23 @@ components:
           items:
             type: string
           description: With none, the whole override.
+    Expression:
+      type: object
+      required:
+      - op
+      properties:
+        op:
+          $ref: "#/components/schemas/Operator"
+        value:
+          type: array
+          items:
+            type: string
+        type:
+          oneOf:
+          - $ref: "#/components/schemas/ValueType"
+            description: How the six comparisons read their values.
+          - type: "null"
+      additionalProperties: false
     Failure:
       type: object
       description: The body of every answer with an error status.
@@ -599,6 +1020,44 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Problem"
+    FeatureRule:
+      type: object
+      description: Rules that give labels. They run in the order of these objects' names.
+      required:
+      - name
+      - rules
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        rules:
+          type: array
+          items:
+            $ref: "#/components/schemas/Rule"
+      additionalProperties: false
+    Features:
+      type: object
+      properties:
+        flags:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/FlagFeature"
+          propertyNames:
+            type: string
+        attributes:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/AttributeFeature"
+          propertyNames:
+            type: string
+        instances:
+          type: object
+          default: {}
+          additionalProperties:
+            $ref: "#/components/schemas/InstanceFeature"
+          propertyNames:
+            type: string
     FieldOverride:
       type: object
       required:
@@ -622,10 +1081,57 @@ components:
       - uefi-ia32
       - uefi-x64
       - uefi-arm64
+    Flag:
+      type: object
+    FlagFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: object
+          additionalProperties:
+            $ref: "#/components/schemas/Flag"
+          propertyNames:
+            type: string
     Generation:
       type: string
       description: A number and a random id
       pattern: ^[0-9]{1,15}-[0-9a-f]{32}$
+    Gres:
+      type: object
+      description: One line of Slurm's `gres.conf`.
+      required:
+      - name
+      - count
+      properties:
+        name:
+          $ref: "#/components/schemas/DeviceKind"
+        count:
+          type: integer
+          minimum: 0
+        file:
+          type:
+          - string
+          - "null"
+          description: The healthy ones' device files, where their driver's naming is known.
+    Group:
+      type: object
+      description: The nodes that `select` matches, and one of the `rules` too if there are any.
+      required:
+      - name
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        select:
+          oneOf:
+          - $ref: "#/components/schemas/Selector"
+          - type: "null"
+        rules:
+          type: array
+          items:
+            $ref: "#/components/schemas/Rule"
+      additionalProperties: false
     Hold:
       type: object
       description: A generation that waits for approval.
@@ -647,6 +1153,129 @@ components:
       - MassRemoval
       - NotDescended
       - Other
+    HostCommand:
+      oneOf:
+      - type: string
+        description: The outcome's message is the public key with which the controller logs in.
+        enum:
+        - key
+      - type: object
+        required:
+        - adopt
+        properties:
+          adopt:
+            type: array
+            items:
+              $ref: "#/components/schemas/Adoption"
+      - type: object
+        description: >-
+          Read their facts again. With `new_key`, the key that each shows is pinned in
+          place of the old.
+        required:
+        - refresh
+        properties:
+          refresh:
+            type: object
+            description: >-
+              Read their facts again. With `new_key`, the key that each shows is pinned in
+              place of the old.
+            required:
+            - hosts
+            - new_key
+            properties:
+              hosts:
+                type: array
+                items:
+                  type: string
+              new_key:
+                type: boolean
+      - type: string
+        description: Bring each host to the version of the scripts.
+        enum:
+        - upgrade
+      - type: object
+        description: With `force`, one that cannot be undone is forgotten all the same.
+        required:
+        - release
+        properties:
+          release:
+            type: object
+            description: With `force`, one that cannot be undone is forgotten all the same.
+            required:
+            - hosts
+            - force
+            properties:
+              hosts:
+                type: array
+                items:
+                  type: string
+              force:
+                type: boolean
+      description: Hosts are named by their nodes' names, their addresses or their logins.
+    HostScripts:
+      type: object
+      description: What is run on adopted hosts, as their administrator.
+      required:
+      - name
+      - version
+      - configure
+      - deconfigure
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+          description: "`linux` or `windows`."
+        version:
+          type: string
+        configure:
+          type: string
+        deconfigure:
+          type: string
+      additionalProperties: false
+    HostState:
+      type: string
+      enum:
+      - ready
+      - working
+      - unreachable
+      - key_changed
+      - failed
+    HostView:
+      type: object
+      required:
+      - login
+      - state
+      - message
+      properties:
+        login:
+          $ref: "#/components/schemas/Login"
+        name:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Its node's, once it has been reached.
+          - type: "null"
+        system:
+          oneOf:
+          - $ref: "#/components/schemas/System"
+          - type: "null"
+        state:
+          $ref: "#/components/schemas/HostState"
+        message:
+          type: string
+        version:
+          type:
+          - string
+          - "null"
+          description: Of the scripts that have configured it.
+        key:
+          type:
+          - string
+          - "null"
+          description: The host key that is pinned, as its type and its base64.
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Only on the plane.
+          - type: "null"
     InstallGroup:
       allOf:
       - $ref: "#/components/schemas/InstallView"
@@ -680,6 +1309,26 @@ components:
           maximum: 18446744073709551615
           description: When it came to this state. For several nodes, the last of them.
           minimum: 0
+    Instance:
+      type: object
+      required:
+      - attributes
+      properties:
+        attributes:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+    InstanceFeature:
+      type: object
+      required:
+      - elements
+      properties:
+        elements:
+          type: array
+          items:
+            $ref: "#/components/schemas/Instance"
     Intent:
       type: object
       description: >-
@@ -720,6 +1369,22 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/ProfileRecord"
+        definitions:
+          type: array
+          items:
+            $ref: "#/components/schemas/DefinitionRecord"
+        shares:
+          type: array
+          items:
+            $ref: "#/components/schemas/Share"
+          description: >-
+            What the domain's primary is to bind. It gives back the nodes of any other
+            share.
+        traits:
+          oneOf:
+          - $ref: "#/components/schemas/TraitReport"
+            description: "Only for a secondary: the primary's last report of them."
+          - type: "null"
     Interface:
       type: object
       description: >-
@@ -780,27 +1445,98 @@ components:
           $ref: "#/components/schemas/Name"
         role:
           $ref: "#/components/schemas/Role"
+    Key:
+      type: string
+      description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
     Kind:
       type: string
       enum:
       - node
       - profile
       - record
+      - group
+      - feature_rule
+      - node_feature
+      - device_profile
+      - host_scripts
     LocalBoot:
       type: string
       description: How iPXE hands over to the node's own disk.
       enum:
       - exit
       - sanboot
+    Login:
+      type: string
+      description: USER@ADDRESS, with :PORT unless that is 22
     Mac:
       type: string
       description: >-
         A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are
         read too
+    Members:
+      type: object
+      description: The nodes of one part of one replica, in one domain.
+      required:
+      - replica
+      - part
+      - nodes
+      - count
+      - up
+      properties:
+        replica:
+          type: integer
+          maximum: 65535
+          description: From 1.
+          minimum: 0
+        part:
+          $ref: "#/components/schemas/Name"
+        domain:
+          oneOf:
+          - $ref: "#/components/schemas/Name"
+            description: Only on the plane.
+          - type: "null"
+        nodes:
+          type: string
+          description: As host ranges.
+        count:
+          type: integer
+          minimum: 0
+        up:
+          type: integer
+          description: How many have called home.
+          minimum: 0
     Name:
       type: string
       description: One DNS label, other than `all`; it is kept in lower case
       pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
+    Need:
+      type: object
+      required:
+      - replica
+      - part
+      - count
+      properties:
+        replica:
+          type: integer
+          maximum: 65535
+          description: From 1.
+          minimum: 0
+        part:
+          $ref: "#/components/schemas/Name"
+        count:
+          type: integer
+          maximum: 4294967295
+          minimum: 0
+        within:
+          type:
+          - string
+          - "null"
+          description: >-
+            The value that each node must have for the label by which the allocation is
+            packed or spread.
+        suggested:
+          type: string
+          description: The nodes that the plane had in mind, as host ranges. Others that fit will do.
     Node:
       type: object
       required:
@@ -848,6 +1584,9 @@ components:
           oneOf:
           - $ref: "#/components/schemas/LocalBoot"
           - type: "null"
+        adopted:
+          type: boolean
+          description: A running machine that is not ours to boot, install or allocate.
         labels:
           type: object
           additionalProperties:
@@ -939,11 +1678,11 @@ components:
         key:
           type: string
           description: |-
-            `status`, `timeline/NODE_ID`, `hardware/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
+            `status`, `traits`, `timeline/NODE_ID`, `hardware/NODE_ID`, `override/KIND/NAME` or `action/ID`.
             An override of state `removed` has `/removed` at the end, since another object may have taken its name.
         value:
           description: |-
-            By the key: a `Standing`; an array of `TimelineEntry`, oldest first; `Hardware`; an `Override`; an `Outcome`.
+            By the key: a `Standing`; a `TraitReport`; an array of `TimelineEntry`, oldest first; `Hardware`; an `Override`; an `Outcome`.
             Null deletes the observation.
     Obstacle:
       type: object
@@ -960,6 +1699,23 @@ components:
           minimum: 0
         reason:
           type: string
+    Operator:
+      type: string
+      enum:
+      - Any
+      - Exists
+      - DoesNotExist
+      - In
+      - NotIn
+      - InRegexp
+      - Gt
+      - Ge
+      - Lt
+      - Le
+      - GtLt
+      - GeLe
+      - IsTrue
+      - IsFalse
     Outcome:
       type: object
       description: What became of an action.
@@ -1012,7 +1768,7 @@ components:
             $ref: "#/components/schemas/FieldOverride"
           description: Of a changed object or an orphan.
         object:
-          description: The whole `Node` or `Profile`, if it was added or is an orphan.
+          description: The whole `Node`, `Profile` or `Definition`, if it was added or is an orphan.
     OverrideState:
       type: string
       enum:
@@ -1020,6 +1776,25 @@ components:
       - removed
       - added
       - orphan
+    PartLaunch:
+      type: object
+      required:
+      - profile
+      properties:
+        profile:
+          $ref: "#/components/schemas/Name"
+        start:
+          $ref: "#/components/schemas/Start"
+      additionalProperties: false
+    Phase:
+      type: string
+      enum:
+      - Failed
+      - Releasing
+      - Bound
+      - Booting
+      - Ready
+      - Pending
     Pool:
       type: string
       description: A range of addresses, as in 192.0.2.200-192.0.2.250
@@ -1233,9 +2008,44 @@ components:
       enum:
       - primary
       - secondary
+    Rule:
+      type: object
+      properties:
+        name:
+          type: string
+          default: ""
+        matchFeatures:
+          type: array
+          items:
+            $ref: "#/components/schemas/Term"
+          description: All of them must hold.
+          default: []
+        matchAny:
+          type: array
+          items:
+            $ref: "#/components/schemas/Alternative"
+          description: And one of these, if there are any.
+          default: []
+        labels:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+        vars:
+          type: object
+          default: {}
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+      additionalProperties: false
     Selector:
       type: string
-      description: Names, host ranges and label tests, as in `r1n[01-40]`, `rack=r1` or `all`
+      description: >-
+        Names, host ranges, groups and label tests, as in `r1n[01-40]`, `@gpu`,
+        `rack=r1` or `all`
     SetAside:
       type: object
       description: A record of the intent that the controller cannot use.
@@ -1255,6 +2065,22 @@ components:
         has_earlier:
           type: boolean
           description: Whether an earlier version is served in its place.
+    Share:
+      type: object
+      description: One domain's part of a plane's allocation. Its primary binds all of it, or none.
+      required:
+      - id
+      - allocation
+      - needs
+      properties:
+        id:
+          $ref: "#/components/schemas/Nonce"
+        allocation:
+          $ref: "#/components/schemas/Allocation"
+        needs:
+          type: array
+          items:
+            $ref: "#/components/schemas/Need"
     Standing:
       type: object
       description: How a controller stands.
@@ -1304,6 +2130,23 @@ components:
             $ref: "#/components/schemas/Condition"
           description: Those that need attention.
           default: []
+        allocations:
+          type: array
+          items:
+            $ref: "#/components/schemas/AllocationView"
+          description: Its shares, and its own allocations.
+          default: []
+        hosts:
+          type: array
+          items:
+            $ref: "#/components/schemas/HostView"
+          default: []
+    Start:
+      type: string
+      enum:
+      - netboot
+      - cycle
+      - manual
     Subnet:
       type: object
       required:
@@ -1326,9 +2169,45 @@ components:
               Our address as this subnet's nodes reach it. Unknown while the interface or
               route is missing.
           - type: "null"
+    SuppliedFeatures:
+      type: object
+      description: What a site knows of one node beyond what was found.
+      required:
+      - name
+      - node
+      properties:
+        name:
+          $ref: "#/components/schemas/Name"
+        node:
+          $ref: "#/components/schemas/Name"
+        features:
+          $ref: "#/components/schemas/Features"
+        labels:
+          type: object
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+      additionalProperties: false
+    Surplus:
+      type: object
+      required:
+      - domain
+      - count
+      properties:
+        domain:
+          $ref: "#/components/schemas/Name"
+        count:
+          type: integer
+          minimum: 0
     SwitchPort:
       type: string
       description: A switch and its port, as in sw1:ethernet1/7; it is kept in lower case
+    System:
+      type: string
+      enum:
+      - linux
+      - windows
     Tally:
       type: object
       required:
@@ -1341,6 +2220,38 @@ components:
         total:
           type: integer
           minimum: 0
+    Term:
+      type: object
+      required:
+      - feature
+      properties:
+        feature:
+          type: string
+        matchExpressions:
+          type:
+          - object
+          - "null"
+          description: Of a list, one single instance must satisfy them all.
+          additionalProperties:
+            $ref: "#/components/schemas/Expression"
+          propertyNames:
+            type: string
+        matchName:
+          oneOf:
+          - $ref: "#/components/schemas/Expression"
+            description: The name of one element must satisfy it.
+          - type: "null"
+        count:
+          oneOf:
+          - $ref: "#/components/schemas/Expression"
+            description: >-
+              The number of instances that satisfy the expressions must satisfy it, and may
+              then be zero.
+          - type: "null"
+        negate:
+          type: boolean
+          description: Turns the result round, for a node of which anything is known.
+      additionalProperties: false
     TimelineEntry:
       type: object
       required:
@@ -1371,6 +2282,29 @@ components:
           description: A stable word for programs, such as `offered`.
         message:
           type: string
+    TraitReport:
+      type: object
+      description: What a primary has derived for its nodes.
+      properties:
+        traits:
+          type: array
+          items:
+            $ref: "#/components/schemas/Class_TraitSet"
+          default: []
+        bindings:
+          type: array
+          items:
+            $ref: "#/components/schemas/Class_Binding"
+          default: []
+        free:
+          type: string
+          description: Those that an allocation could take now, as host ranges.
+          default: ""
+    ValueType:
+      type: string
+      enum:
+      - integer
+      - version
   securitySchemes:
     bearer:
       type: http

@@ -21,6 +21,12 @@ SECTIONS {
     *(.text._R*8rackboot5probe* .text._R*8rackboot8hardware9approving* .text._R*11miniz_oxide*)
     *(.text._R*17rackboot_contract8hardware8approval* .text._R*17rackboot_contract8hardware5check*)
     *(.text._R*17rackboot_contract8hardware10comparison* .text._R*17rackboot_contract8hardware7summary*)
+    /* Rules, devices, allocations and adopted hosts. */
+    *(.text._R*10regex_lite* .text._R*17rackboot_contract8features4rule* .text._R*17rackboot_contract8features10expression*)
+    *(.text._R*17rackboot_contract8features10definition* .text._R*17rackboot_contract8features11explanation*)
+    *(.text._R*17rackboot_contract8features5sheet* .text._R*17rackboot_contract8features10evaluation*)
+    *(.text._R*17rackboot_contract8hardware7devices* .text._R*17rackboot_contract6export* .text._R*8rackboot5hosts*)
+    *(.text._R*17rackboot_contract10allocation* .text._R*14rackboot_admin6groups* .text._R*14rackboot_admin10conditions*)
     /* TLS with other servers than a plane. */
     *(.text._R*6rustls6client5tls12* .text._R*6webpki11verify_cert*)
     *edwards25519*(.text*) *chacha*(.text*) *sha1-*(.text*) *rsa*.o(.text*) *dsa*.o(.text*)

@@ -52,6 +52,7 @@ pub fn perform_with(
         leases: &store.leases_outside_pools(),
         now_unix_ms: unix_ms(),
         first_new_id: NodeId(fastrand::u64(..)),
+        sheets: backend.sheet_store(),
     };
     let edit = make_edit(&intent)?;
     let settings = settings(&edit).map(|settings| format!(" ({settings})")).unwrap_or_default();

@@ -3,9 +3,12 @@
 //!
 //! A server implements [`Backend`] and serves [`routes::router`].
 
+mod allocations;
 pub mod artifacts;
+mod conditions;
 pub mod edit;
 mod error;
+mod groups;
 pub mod http;
 pub mod openapi;
 pub mod process;
@@ -15,20 +18,24 @@ pub mod secret;
 pub mod tls;
 pub mod views;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+pub use error::Error;
 use rackboot_contract::addressing::Addressing;
-use rackboot_contract::api::{Artifact, Hardware, NodeView, Rendering, TimelineEntry};
+use rackboot_contract::allocation::Allocation;
+use rackboot_contract::api::{
+    AllocationView, Artifact, Condition, Hardware, HostView, NodeView, ObjectKind, Rendering, TimelineEntry,
+};
 use rackboot_contract::edit::Plan;
+use rackboot_contract::features::SheetStore;
 use rackboot_contract::hardware::Summary;
+use rackboot_contract::hardware::devices::Device;
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::{Digest, Mac, NodeId};
-
-pub use error::Error;
+use rackboot_contract::model::{Digest, Mac, Name, NodeId};
 
 /// The intent and the networks at one moment.
 pub struct Snapshot {
@@ -63,6 +70,14 @@ pub enum Machine<'a> {
     Node(NodeRef<'a>),
     Mac(Mac),
     Address(Ipv4Addr),
+}
+
+/// Which nodes an allocation could take now.
+#[derive(Default)]
+pub struct Availability {
+    pub free: HashSet<NodeId>,
+    /// The domains whose primaries are silent or missing.
+    pub unknown: HashSet<Name>,
 }
 
 pub type Viewer<'a> = Box<dyn Fn(NodeRef<'_>) -> NodeView + 'a>;
@@ -103,6 +118,16 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Oldest first.
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error>;
+    /// None where traits are derived elsewhere.
+    fn sheet_store(&self) -> Option<&dyn SheetStore>;
+    fn devices(&self, node: NodeId) -> Result<Vec<Device>, Error>;
+    fn availability(&self, snapshot: &Snapshot) -> Result<Availability, Error>;
+    fn allocations(&self) -> Result<Vec<AllocationView>, Error>;
+    fn add_allocation(self: Arc<Self>, allocation: Allocation, who: &Actor) -> Result<(), Error>;
+    fn remove_allocation(self: Arc<Self>, name: &Name, who: &Actor) -> Result<(), Error>;
+    fn hosts(&self) -> Result<Vec<HostView>, Error>;
+    /// Those of a domain or a controller.
+    fn server_conditions(&self, kind: ObjectKind, name: &str) -> Result<Vec<Condition>, Error>;
 }
 
 /// The date and time. A controller decides nothing by it.

@@ -13,12 +13,13 @@ use rackboot_contract::inventory::{Inventory, NodeRef, PortRef};
 use rackboot_contract::model::{Digest, Invalid, ProfileHistory};
 use rackboot_contract::selector::Selector;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::http::{BodyReader, answer, answer_in_parts, json};
 use crate::openapi::routes;
-use crate::{Actor, Backend, Error, Machine, Snapshot, edit, views};
+use crate::{Actor, Backend, Error, Machine, Snapshot, conditions, edit, views};
 
 /// Room for the largest inventory, with many labels.
 pub const MAX_EDIT_LEN: usize = 128 << 20;
@@ -26,7 +27,7 @@ pub const MAX_EDIT_LEN: usize = 128 << 20;
 /// Of a listing. Each part takes a pass over the timelines.
 const NODES_PER_PART: usize = 10_000;
 
-type Server = State<Arc<dyn Backend>>;
+pub(crate) type Server = State<Arc<dyn Backend>>;
 
 pub fn router() -> OpenApiRouter<Arc<dyn Backend>> {
     OpenApiRouter::new()
@@ -40,6 +41,9 @@ pub fn router() -> OpenApiRouter<Arc<dyn Backend>> {
         .routes(routes!(submit_edit))
         .routes(routes!(upload))
         .routes(routes!(artifact))
+        .merge(crate::groups::router())
+        .merge(crate::allocations::router())
+        .routes(routes!(conditions::list_conditions))
 }
 
 /// Serializes nodes one at a time, so that a long listing never holds them all unpacked.
@@ -68,6 +72,9 @@ async fn search_nodes(State(backend): Server, selector: String) -> Response {
     answer_in_parts(move || {
         let (snapshot, selector) = (backend.snapshot()?, parse_selector(&selector)?);
         let inventory = &snapshot.intent.inventory;
+        if let Some(group) = inventory.definitions.unknown_group(&selector) {
+            return Err(Error::NotFound(format!("there is no group {group}")));
+        }
         let positions: Vec<usize> =
             views::sorted_by_name(selector.select(inventory)).iter().map(|node| node.position()).collect();
         if positions.is_empty() && !selector.unknown_names(inventory).is_empty() {
@@ -106,12 +113,21 @@ async fn export(State(backend): Server) -> Response {
         domains: Option<D>,
         profiles: P,
         nodes: N,
+        #[serde(flatten)]
+        definitions: serde_json::Map<String, Value>,
     }
     answer(move || {
         let intent = backend.snapshot()?.intent;
         let profiles: Vec<_> =
             intent.profiles.values().filter_map(ProfileHistory::live).map(|live| &live.profile).collect();
+        let mut definitions =
+            serde_json::json!(Objects::defining(intent.inventory.definitions.iter().cloned()))
+                .as_object()
+                .cloned()
+                .unwrap_or_default();
+        definitions.retain(|_, list| *list != Value::Array(Vec::new()));
         json(&Streamed {
+            definitions,
             domains: Some(intent.domains.all()).filter(|domains| !domains.is_empty()),
             profiles,
             nodes: Each(&views::sorted_by_name(intent.inventory.nodes()), NodeRef::to_node),
@@ -138,7 +154,7 @@ fn machine_called<'a>(text: &str, inventory: &'a Inventory, domain: &str) -> Opt
     inventory.by_name(name.as_bytes()).map(node).or_else(by_address).or_else(by_mac)
 }
 
-fn node_called<'a>(text: &str, snapshot: &'a Snapshot) -> Result<NodeRef<'a>, Error> {
+pub(crate) fn node_called<'a>(text: &str, snapshot: &'a Snapshot) -> Result<NodeRef<'a>, Error> {
     match machine_called(text, &snapshot.intent.inventory, &snapshot.addressing.domain) {
         Some(Machine::Node(node)) => Ok(node),
         _ => Err(Error::NotFound(format!("there is no node {text:?}"))),

@@ -32,6 +32,8 @@ pub fn node(node: NodeRef<'_>, next_boot: NextBoot) -> NodeView {
         id: node.id(),
         mac: first.and_then(PortRef::mac),
         ip: first.and_then(PortRef::ip),
+        groups: node.groups().cloned().collect(),
+        derived_labels: node.derived_labels().map(|(key, value)| (key.into(), value.into())).collect(),
         next_boot,
         last_event: None,
         install: None,

@@ -5,8 +5,11 @@
 //! [`sync`] has the messages between a controller and a plane, and [`layers`] lays local intent over the plane's.
 
 pub mod addressing;
+pub mod allocation;
 pub mod api;
 pub mod edit;
+pub mod export;
+pub mod features;
 pub mod hardware;
 pub mod intent;
 pub mod inventory;

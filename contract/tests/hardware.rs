@@ -28,6 +28,7 @@ fn edited(intent: &Intent, edit: serde_json::Value) -> Intent {
         leases: &Default::default(),
         now_unix_ms: 0,
         first_new_id: NodeId(0),
+        sheets: None,
     };
     edit::plan(intent, serde_json::from_value(edit).unwrap(), context).map(|plan| plan.next).unwrap()
 }

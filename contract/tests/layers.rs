@@ -81,6 +81,7 @@ impl Site {
             leases: &NO_LEASES,
             now_unix_ms: 0,
             first_new_id: NodeId((self.steps + 1) << 32),
+            sheets: None,
         }
     }
 

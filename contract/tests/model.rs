@@ -51,6 +51,7 @@ impl Site {
             leases: &[("192.0.2.199".parse().unwrap(), "2:0:0:0:9:9".parse().unwrap())].into(),
             now_unix_ms: 0,
             first_new_id: NodeId(self.edits << 32),
+            sheets: None,
         };
         let plan = edit::plan(&self.intent, serde_json::from_value(edit).unwrap(), context);
         let plan =
@@ -119,7 +120,8 @@ fn a_wrong_selector_says_why() {
         ("n[a-c]", "not a range"),
         ("n[0-9999][0-9999]", "million"),
         ("cores>many", "needs a number"),
-        ("@gpu", "groups are not supported"),
+        ("@g.pu", "not a usable name"),
+        ("!n1&@gpu", "an exclusion cannot"),
     ] {
         assert!(selector.parse::<Selector>().unwrap_err().to_string().contains(cause), "{selector}");
     }

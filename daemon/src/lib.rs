@@ -1,10 +1,13 @@
 //! The `rackboot` program: the shell of sockets, disk and clocks around the protocol cores, and the CLI.
 
+mod allocations;
 mod bmc;
 pub mod cli;
 mod config;
 mod hardware;
 mod history;
+mod hosts;
+mod jobs;
 mod net;
 mod probe;
 mod serve;

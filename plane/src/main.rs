@@ -4,7 +4,9 @@
 //! follows the others by reading the commits that it lacks. What controllers report stays in the database alone.
 
 mod admin;
+mod allocations;
 mod backup;
+mod derived;
 mod files;
 mod fleet;
 mod plane;

@@ -10,6 +10,7 @@ use rackboot_contract::intent::Intent;
 use rackboot_contract::model::Digest;
 use tokio::sync::watch;
 
+use crate::derived;
 use crate::files::Files;
 use crate::fleet::{self, Draft, Fleet};
 use crate::sql::{Access, Pool, Transaction};
@@ -24,6 +25,7 @@ pub struct State {
     changing: Mutex<()>,
     /// When each controller was heard from, until that is stored.
     contacts: Mutex<BTreeMap<String, u64>>,
+    pub derived: derived::Cache,
 }
 
 pub struct Plane {
@@ -53,7 +55,13 @@ impl State {
     /// Its fleet is empty until it is first asked for a fresh one.
     pub fn new(pool: Pool) -> Self {
         let fleet = watch::Sender::new(Arc::default());
-        Self { pool, fleet, changing: Mutex::default(), contacts: Mutex::default() }
+        Self {
+            pool,
+            fleet,
+            changing: Mutex::default(),
+            contacts: Mutex::default(),
+            derived: derived::Cache::default(),
+        }
     }
 
     pub fn has_replicas(&self) -> bool {
@@ -72,6 +80,11 @@ impl State {
             self.query(Access::Read, |transaction| self.catch_up(transaction))?;
         }
         Ok(self.recent())
+    }
+
+    /// With the traits and bindings that primaries have reported.
+    pub fn informed(&self, fleet: &Fleet) -> Result<Arc<Intent>, Error> {
+        Ok(self.query(Access::Read, |reading| self.derived.current(fleet, reading))?.laid_over(&fleet.intent))
     }
 
     fn catch_up(&self, transaction: &mut Transaction<'_>) -> anyhow::Result<()> {

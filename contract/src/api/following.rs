@@ -73,6 +73,8 @@ pub struct OverrideView {
 pub struct OverrideChoice {
     pub nodes: Option<Selector>,
     pub profiles: Vec<Name>,
+    /// Groups and the like.
+    pub definitions: Vec<Name>,
     /// With none, all fields.
     pub fields: Vec<String>,
     /// Only on the plane. With none, all controllers.

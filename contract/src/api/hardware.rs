@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::edit::Report;
+use crate::hardware::devices::Device;
 use crate::hardware::{Features, MachineKind, Summary};
 use crate::model::{Bmc, Digest, Firmware, Ipv4, Key, Mac, Name, SwitchPort};
 use crate::selector::Selector;
@@ -25,6 +26,8 @@ pub struct Hardware {
     pub sources: Vec<FactSource>,
     /// What stood in the node's place before, oldest first.
     pub earlier_boards: Vec<Board>,
+    /// A list of machines leaves them out.
+    pub devices: Vec<Device>,
     /// As in Node Feature Discovery's `NodeFeature`. A list of machines leaves them empty.
     pub features: Features,
 }

@@ -1,19 +1,26 @@
 //! What the admin API answers with, which is also what `--json` prints.
 
+mod allocations;
 mod fleet;
 mod following;
+mod groups;
 mod hardware;
+mod hosts;
 mod power;
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::allocations::*;
 pub use self::fleet::*;
 pub use self::following::*;
+pub use self::groups::*;
 pub use self::hardware::*;
+pub use self::hosts::*;
 pub use self::power::*;
 use crate::addressing::Pool;
 use crate::edit::Problem;
@@ -49,6 +56,11 @@ pub struct NodeView {
     pub mac: Option<Mac>,
     #[schema(value_type = Option<Ipv4>)]
     pub ip: Option<Ipv4Addr>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Name>,
+    /// The labels that it has from its facts, from rules and from its allocation.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub derived_labels: BTreeMap<String, String>,
     pub next_boot: NextBoot,
     pub last_event: Option<TimelineEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -64,17 +64,20 @@ impl Power {
 }
 
 impl PowerOrder {
-    /// Switches and the like are left out, so that `all` means the machines that boot.
+    /// Switches and adopted hosts are left out, so that `all` means the machines that boot.
     pub fn choose<'a>(&self, inventory: &'a Inventory) -> Result<Vec<NodeRef<'a>>, String> {
         if self.power.boot.is_some() && !matches!(self.power.command, PowerCommand::On | PowerCommand::Cycle)
         {
             return Err("a boot source goes only with on or cycle".into());
         }
         let mut nodes = self.nodes.choose(inventory)?;
-        nodes.retain(|node| !node.is_device());
+        nodes.retain(|&node| !node.is_device() && (!node.is_adopted() || self.nodes.spells_out(node)));
         nodes.sort_by(|a, b| crate::selector::natural_order(a.name(), b.name()));
         if nodes.is_empty() {
-            Err(format!("{} has only devices, such as switches", self.nodes))
+            Err(format!(
+                "{} has only devices, such as switches, or adopted hosts, which must be named one by one",
+                self.nodes
+            ))
         } else {
             Ok(nodes)
         }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 
 use super::Problem;
+use crate::features::DefinitionChanges;
 use crate::intent::{Domains, Intent};
-use crate::inventory::Builder;
+use crate::inventory::{Builder, Inventory};
 use crate::model::{Name, Node, NodeId, ProfileHistory};
 use crate::selector::Selector;
 
@@ -20,6 +21,7 @@ pub struct Changes {
     pub profiles: BTreeMap<Name, ProfileHistory>,
     /// None for one that is removed.
     pub domains: BTreeMap<Name, Option<Selector>>,
+    pub definitions: DefinitionChanges,
 }
 
 impl Changes {
@@ -28,6 +30,7 @@ impl Changes {
             && self.removed_nodes.is_empty()
             && self.profiles.is_empty()
             && self.domains.is_empty()
+            && self.definitions.is_empty()
     }
 
     /// Written nodes come last in the new inventory, so a collision blames them and not the node that was there.
@@ -37,16 +40,22 @@ impl Changes {
         let replaced: HashSet<NodeId> =
             self.nodes.iter().map(|(id, _)| id).chain(&self.removed_nodes).copied().collect();
         let untouched = || current.inventory.nodes().filter(|node| !replaced.contains(&node.id()));
-        let (inventory, collisions) = if replaced.is_empty() {
-            (current.inventory.clone(), Vec::new())
+        let (mut inventory, collisions) = if replaced.is_empty() {
+            (Inventory::clone(&current.inventory), Vec::new())
         } else {
             let mut builder = Builder::sized_like(&current.inventory);
             untouched().for_each(|node| builder.copy(node));
             self.nodes.iter().for_each(|(id, node)| builder.push(*id, node));
-            let (inventory, collisions) = builder.finish();
-            (Arc::new(inventory), collisions)
+            builder.finish()
         };
-        let mut next = Intent::new(inventory, profiles);
+        let Inventory { definitions, traits, bindings, .. } = &*current.inventory;
+        (inventory.traits, inventory.bindings) = (traits.clone(), bindings.clone());
+        inventory.definitions = if self.definitions.is_empty() {
+            definitions.clone()
+        } else {
+            Arc::new(definitions.with(&self.definitions))
+        };
+        let mut next = Intent::new(Arc::new(inventory), profiles);
         let (domains, placed): (Arc<Domains>, _) = match self.domains.is_empty() {
             true if current.domains.all().is_empty() => (Arc::default(), Vec::new()),
             true => (current.domains.clone(), untouched().map(|node| current.place_of(node)).collect()),

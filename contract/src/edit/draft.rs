@@ -3,6 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::{Changes, Context, Edit, NodePatch, Problem, ProfilePatch, Rewrite};
+use crate::features::Definition;
 use crate::intent::{Domain, Domains, Intent};
 use crate::inventory::{Inventory, NodeRef, PortRef};
 use crate::model::{Name, Node, NodeId, Profile, SwitchPort};
@@ -61,7 +62,14 @@ impl<'a> Draft<'a> {
     pub fn make(&mut self, edit: Edit) {
         let inventory = &*self.current.inventory;
         match edit {
-            Edit::Apply(objects) => {
+            Edit::Apply(mut objects) => {
+                let definitions = objects.take_definitions();
+                for same in
+                    definitions.iter().map(Definition::key).collect::<Vec<_>>().chunk_by(|a, b| a.0 == b.0)
+                {
+                    self.refuse_repeats(&same[0].0.to_string(), same.iter().map(|(_, name)| name));
+                }
+                definitions.into_iter().for_each(|definition| self.put_definition(definition));
                 self.refuse_repeats("profile", objects.profiles.iter().map(|profile| &profile.name));
                 self.refuse_repeats("domain", objects.domains.iter().map(|domain| &domain.name));
                 if self.refuse_repeats("node", objects.nodes.iter().map(|node| &node.name)) {
@@ -72,6 +80,8 @@ impl<'a> Draft<'a> {
                 for mut node in objects.nodes {
                     let before = inventory.node(&node.name);
                     before.into_iter().for_each(|before| keep_enrolment(before, &mut node));
+                    // Left out by mistake, it would let a selector reinstall the host.
+                    node.adopted |= before.is_some_and(NodeRef::is_adopted);
                     self.put_node(before, node);
                 }
             }
@@ -96,7 +106,15 @@ impl<'a> Draft<'a> {
                     .for_each(|node| self.patch_node(Some(node), node.to_name(), &patch));
             }
             Edit::RemoveNodes { nodes } => {
-                self.changes.removed_nodes = self.chosen(&nodes).into_iter().map(NodeRef::id).collect();
+                for node in self.chosen(&nodes) {
+                    match node.binding() {
+                        Some(binding) => self.problems.push(Problem::of_node(
+                            node.to_name(),
+                            format!("allocation {} has it", binding.allocation),
+                        )),
+                        None => self.changes.removed_nodes.push(node.id()),
+                    }
+                }
             }
             Edit::AddProfile { name, .. } if self.current.live_profile(&name).is_some() => {
                 self.refuse_profile(&name, "it exists already; change it with `rackboot profile set`");
@@ -117,11 +135,23 @@ impl<'a> Draft<'a> {
                 self.problems.push(Problem::general(format!("there is no domain {name}")))
             }
             Edit::RemoveDomain { name } => drop(self.changes.domains.insert(name, None)),
+            Edit::RemoveDefinition { kind, name } if inventory.definitions.get(kind, &name).is_none() => {
+                self.problems.push(Problem::general(format!("there is no {kind} {name}")))
+            }
+            Edit::RemoveDefinition { kind, name } => {
+                drop(self.changes.definitions.insert((kind, name), None))
+            }
             Edit::Rewrite(rewrite) => self.rewrite(rewrite),
         }
     }
 
-    fn rewrite(&mut self, Rewrite { nodes, profiles }: Rewrite) {
+    fn rewrite(&mut self, Rewrite { nodes, profiles, definitions }: Rewrite) {
+        for (key, definition) in definitions {
+            match definition {
+                Some(definition) => self.put_definition(definition),
+                None => drop(self.changes.definitions.insert(key, None)),
+            }
+        }
         let inventory = &*self.current.inventory;
         let by_id: HashMap<NodeId, NodeRef<'_>> = inventory.nodes().map(|node| (node.id(), node)).collect();
         for (id, node) in nodes {
@@ -138,8 +168,25 @@ impl<'a> Draft<'a> {
         }
     }
 
+    fn put_definition(&mut self, definition: Definition) {
+        let (kind, name) = definition.key();
+        match definition.check() {
+            Err(cause) => self.problems.push(Problem::general(format!("{kind} {name}: {cause}"))),
+            Ok(()) if self.current.inventory.definitions.get(kind, &name) == Some(&definition) => {
+                self.unchanged += 1
+            }
+            Ok(()) => drop(self.changes.definitions.insert((kind, name), Some(definition))),
+        }
+    }
+
     fn put_domain(&mut self, domain: Domain) {
-        if self.current.domains.get(&domain.name) == Some(&domain) {
+        if domain.select.reads_facts() {
+            let message = format!(
+                "domain {}: it can select by names and nodes' own labels, but not by groups or facts",
+                domain.name
+            );
+            self.problems.push(Problem::general(message));
+        } else if self.current.domains.get(&domain.name) == Some(&domain) {
             self.unchanged += 1;
         } else {
             self.changes.domains.insert(domain.name, Some(domain.select));

@@ -1,6 +1,7 @@
 //! Every change to the intent, as data, and the one path that checks it.
 
 mod changes;
+mod derive;
 mod draft;
 mod patch;
 mod report;
@@ -10,18 +11,22 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 pub use changes::Changes;
 pub use patch::{NodePatch, ProfilePatch};
-pub use report::{DomainChange, InstallChange, NextBoots, ProfileChange, Report};
+pub use report::{DefinitionChange, DomainChange, InstallChange, NextBoots, ProfileChange, Report};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 pub use validate::readdressing;
 
 use crate::addressing::Addressing;
+use crate::features::{
+    Definition, DefinitionChanges, DeviceProfile, FeatureRule, Group, HostScripts, SheetStore,
+    SuppliedFeatures,
+};
 use crate::intent::{Domain, Intent};
 use crate::model::{BootFile, Mac, Name, Node, NodeId, Profile};
 use crate::selector::Selector;
+use crate::sync::Kind;
 
 /// What `rackboot apply` reads and `rackboot export` writes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -36,6 +41,55 @@ pub struct Objects<F = BootFile, T = String> {
     pub profiles: Vec<Profile<F, T>>,
     #[serde(default)]
     pub nodes: Vec<Node>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Group>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub feature_rules: Vec<FeatureRule>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_features: Vec<SuppliedFeatures>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub device_profiles: Vec<DeviceProfile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_scripts: Vec<HostScripts>,
+}
+
+impl Objects {
+    pub fn defining(definitions: impl IntoIterator<Item = Definition>) -> Self {
+        let (domains, profiles, nodes, groups, feature_rules, node_features, device_profiles, host_scripts) =
+            Default::default();
+        let mut objects = Self {
+            domains,
+            profiles,
+            nodes,
+            groups,
+            feature_rules,
+            node_features,
+            device_profiles,
+            host_scripts,
+        };
+        for definition in definitions {
+            match definition {
+                Definition::Group(one) => objects.groups.push(one),
+                Definition::FeatureRule(one) => objects.feature_rules.push(one),
+                Definition::NodeFeature(one) => objects.node_features.push(one),
+                Definition::DeviceProfile(one) => objects.device_profiles.push(one),
+                Definition::HostScripts(one) => objects.host_scripts.push(one),
+            }
+        }
+        objects
+    }
+}
+
+impl<F, T> Objects<F, T> {
+    pub fn take_definitions(&mut self) -> Vec<Definition> {
+        let groups = self.groups.drain(..).map(Definition::Group);
+        groups
+            .chain(self.feature_rules.drain(..).map(Definition::FeatureRule))
+            .chain(self.node_features.drain(..).map(Definition::NodeFeature))
+            .chain(self.device_profiles.drain(..).map(Definition::DeviceProfile))
+            .chain(self.host_scripts.drain(..).map(Definition::HostScripts))
+            .collect()
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -74,6 +128,10 @@ pub enum Edit {
     RemoveDomain {
         name: Name,
     },
+    RemoveDefinition {
+        kind: Kind,
+        name: Name,
+    },
     #[serde(skip)]
     Rewrite(Rewrite),
 }
@@ -83,6 +141,7 @@ pub enum Edit {
 pub struct Rewrite {
     pub nodes: Vec<(NodeId, Option<Node>)>,
     pub profiles: Vec<(Name, Option<Profile>)>,
+    pub definitions: DefinitionChanges,
 }
 
 /// One reason to refuse an edit.
@@ -97,6 +156,9 @@ pub struct Problem {
     /// The profiles that have a part in it.
     #[serde(skip)]
     pub profiles: Vec<Name>,
+    /// Likewise.
+    #[serde(skip)]
+    pub definitions: Vec<(Kind, Name)>,
 }
 
 impl Problem {
@@ -127,6 +189,8 @@ pub struct Context<'a> {
     pub now_unix_ms: u64,
     /// A random id. New nodes count up from it, which keeps one import together on disk.
     pub first_new_id: NodeId,
+    /// None where traits come from elsewhere, as on a plane or a secondary.
+    pub sheets: Option<&'a dyn SheetStore>,
 }
 
 /// An edit that has passed every check and is not yet stored.
@@ -156,7 +220,8 @@ pub(crate) fn assess(
     unchanged: usize,
     context: Context<'_>,
 ) -> (Plan, Vec<Problem>) {
-    let (next, mut problems) = changes.applied_to(current);
+    let (mut next, mut problems) = changes.applied_to(current);
+    problems.extend(derive::traits(current, &mut next, &changes, context).err().map(Problem::general));
     let mut report = Report::of(&changes, unchanged, current, &next);
     validate::outcome(current, &next, &changes, context, &mut problems, &mut report);
     (Plan { next, changes, report, ends_overrides: false }, problems)

@@ -10,6 +10,7 @@ use super::Changes;
 use crate::intent::Intent;
 use crate::model::{Name, NodeId};
 use crate::selector::{abridged, fold};
+use crate::sync::Kind;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = EditReport)]
@@ -20,6 +21,8 @@ pub struct Report {
     pub profiles: Vec<ProfileChange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub domains: Vec<DomainChange>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub definitions: Vec<DefinitionChange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub installs: Vec<InstallChange>,
     /// Objects that were named and are already as asked.
@@ -40,6 +43,15 @@ pub struct ProfileChange {
 pub struct DomainChange {
     pub name: Name,
     /// How many it selects. None if the domain was removed.
+    pub nodes: Option<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct DefinitionChange {
+    pub kind: Kind,
+    pub name: Name,
+    pub is_removed: bool,
+    /// How many are in the group, where that is known yet.
     pub nodes: Option<usize>,
 }
 
@@ -90,6 +102,17 @@ impl Report {
                 .profiles
                 .push(ProfileChange { name: name.clone(), revision: history.live().map(|live| live.number) });
         }
+        let is_derived = next.inventory.traits.basis == next.inventory.definitions.basis();
+        for ((kind, name), definition) in &changes.definitions {
+            let nodes = (*kind == Kind::Group && is_derived)
+                .then(|| next.inventory.nodes().filter(|node| node.is_in(name)).count());
+            report.definitions.push(DefinitionChange {
+                kind: *kind,
+                name: name.clone(),
+                is_removed: definition.is_none(),
+                nodes,
+            });
+        }
         if !changes.domains.is_empty() {
             let sizes: HashMap<&Name, usize> = next.domain_sizes().collect();
             let change = |name: &Name| DomainChange { name: name.clone(), nodes: sizes.get(name).copied() };
@@ -125,6 +148,13 @@ impl Report {
                 |name| format!("armed for one boot of {name}: {nodes}"),
             )
         });
-        domains.chain(profiles).chain(lists).chain(installs).collect()
+        let definitions =
+            self.definitions.iter().map(|DefinitionChange { kind, name, is_removed, nodes: count }| {
+                format!(
+                    "{kind} {name}: {}",
+                    if *is_removed { "removed".into() } else { count.map_or("stored".into(), nodes) }
+                )
+            });
+        domains.chain(definitions).chain(profiles).chain(lists).chain(installs).collect()
     }
 }

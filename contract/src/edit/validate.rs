@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{Changes, Context, NextBoots, Problem, Report};
 use crate::addressing::{Addressing, Misplaced};
+use crate::features::{Definitions, Group};
 use crate::intent::{Intent, LiveProfile};
 use crate::inventory::{Collision, NodeRef, PortRef};
 use crate::model::{Name, OWN_DISK};
 use crate::selector::fold;
+use crate::sync::Kind;
 use crate::template::Checker;
 
 impl From<Collision> for Problem {
@@ -51,8 +53,10 @@ pub(super) fn outcome(
         }
     }
 
+    check_references(next, changes, problems);
     let first_written = next.inventory.len() - changes.nodes.len();
-    let first_affected = if changes.profiles.is_empty() { first_written } else { 0 };
+    let first_affected =
+        if changes.profiles.is_empty() && changes.definitions.is_empty() { first_written } else { 0 };
     let (mut unserved, mut still_armed) = (Vec::new(), Vec::new());
     let mut next_boots: BTreeMap<Option<(&Name, u32)>, Vec<Name>> = BTreeMap::new();
     for node in next.inventory.nodes().skip(first_affected) {
@@ -77,7 +81,7 @@ pub(super) fn outcome(
         let assigned = resolution
             .assigned()
             .filter(|live| is_written || Some(live.revision.target()) != assigned_before());
-        if let Err(problem) = check_profile(node, current, next) {
+        if let Err(problem) = check_profile(node, before, current, next) {
             problems.push(problem);
         } else if let Some((live, message)) = assigned
             .into_iter()
@@ -109,6 +113,57 @@ pub(super) fn outcome(
                 "{address} of {nodes} is in no served subnet: it gets a DNS name, but no DHCP"
             ));
         }
+    }
+}
+
+/// Each group that a selector names must exist.
+fn check_references(next: &Intent, changes: &Changes, problems: &mut Vec<Problem>) {
+    let definitions = &next.inventory.definitions;
+    let is_written = |name: &Name| changes.definitions.contains_key(&(Kind::Group, name.clone()));
+    let of_groups = |message: String, names: &[&Name]| Problem {
+        definitions: names.iter().map(|&name| (Kind::Group, name.clone())).collect(),
+        ..Problem::general(message)
+    };
+    for live in next.live_profiles() {
+        match live.revision.profile.select.as_ref().and_then(|select| definitions.unknown_group(select)) {
+            Some(group) if is_written(group) => {
+                problems.push(of_groups(format!("profile {} selects group {group}", live.name()), &[group]))
+            }
+            Some(group) if changes.profiles.contains_key(live.name()) => problems.push(
+                Problem::general(format!("profile {}: there is no group {group}", live.name()))
+                    .involving([live]),
+            ),
+            _ => {}
+        }
+    }
+    for Group { name, select, .. } in definitions.groups().filter(|_| !changes.definitions.is_empty()) {
+        match select.as_ref().and_then(|select| definitions.unknown_group(select)) {
+            Some(group) if is_written(group) => {
+                problems.push(of_groups(format!("group {name} selects group {group}"), &[group]))
+            }
+            Some(group) if is_written(name) => {
+                problems.push(of_groups(format!("group {name}: there is no group {group}"), &[name]))
+            }
+            _ if definitions.group(name).is_none() => {
+                let written: Vec<&Name> = definitions
+                    .groups()
+                    .filter(|one| one.select.is_some())
+                    .map(|one| &one.name)
+                    .filter(|name| is_written(name))
+                    .collect();
+                problems.push(of_groups(
+                    format!("group {name} would contain itself, or too many other groups"),
+                    &written,
+                ));
+            }
+            _ => {}
+        }
+    }
+    if !changes.definitions.is_empty() && definitions.json_len() > Definitions::MAX_LEN {
+        let message =
+            format!("groups, rules and supplied facts can take at most {} MiB", Definitions::MAX_LEN >> 20);
+        let written = changes.definitions.iter().filter(|(_, one)| one.is_some()).map(|(key, _)| key.clone());
+        problems.push(Problem { definitions: written.collect(), ..Problem::general(message) });
     }
 }
 
@@ -146,7 +201,9 @@ fn address_fault(port: PortRef<'_>, addressing: &Addressing) -> Option<String> {
         port.mac().is_none() && !(port.node().is_declared() && port.hostname() == port.node().name());
     match addressing.place(port.ip()?).err()? {
         // BMCs and fabrics often have networks of their own, and an address without a MAC is only a DNS name.
-        Misplaced::NoSubnet if port.is_bmc() || is_only_a_name || can_boot() => None,
+        Misplaced::NoSubnet if port.is_bmc() || port.node().is_adopted() || is_only_a_name || can_boot() => {
+            None
+        }
         cause => Some(format!("{}address {} {cause}", if port.is_bmc() { "BMC " } else { "" }, port.ip()?)),
     }
 }
@@ -165,7 +222,12 @@ pub fn readdressing(intent: &Intent, old: &Addressing, new: &Addressing) -> Vec<
     intent.inventory.nodes().take_while(|_| old != new).filter_map(problem).collect()
 }
 
-fn check_profile(node: NodeRef<'_>, current: &Intent, next: &Intent) -> Result<(), Problem> {
+fn check_profile(
+    node: NodeRef<'_>,
+    before: Option<NodeRef<'_>>,
+    current: &Intent,
+    next: &Intent,
+) -> Result<(), Problem> {
     let problem = |message: String| Problem::of_node(node.to_name(), message);
     if let Some(pin) =
         node.pinned_profile().filter(|&pin| pin != OWN_DISK && next.live_profile(pin).is_none())
@@ -180,7 +242,20 @@ fn check_profile(node: NodeRef<'_>, current: &Intent, next: &Intent) -> Result<(
             )),
         });
     }
-    next.tie(node).map_or(Ok(()), |pair @ [first, second]| {
+    if let Some(binding) = node.binding().filter(|binding| next.live_profile(&binding.profile).is_none())
+        && let Some(live) = current.live_profile(&binding.profile)
+    {
+        return Err(problem(format!(
+            "allocation {} boots it with profile {}",
+            binding.allocation, binding.profile
+        ))
+        .involving([live]));
+    }
+    // One that its facts have made is no fault of this edit.
+    let is_old = |_: &_| {
+        before.is_some_and(|before| current.tie(before).is_some() && before.traits().tie_keeps.is_some())
+    };
+    next.tie(node).filter(|pair| !is_old(pair)).map_or(Ok(()), |pair @ [first, second]| {
         let (priority, first, second) = (first.revision.profile.priority, first.name(), second.name());
         Err(problem(format!(
             "profiles {first} and {second} both select it with priority {priority}; raise one with --priority"

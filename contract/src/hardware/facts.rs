@@ -41,6 +41,7 @@ pub struct Features {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FlagFeature {
+    #[serde(deserialize_with = "crate::features::or_empty")]
     pub elements: BTreeMap<String, Flag>,
 }
 
@@ -49,11 +50,13 @@ pub struct Flag {}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AttributeFeature {
+    #[serde(deserialize_with = "crate::features::or_empty")]
     pub elements: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct InstanceFeature {
+    #[serde(deserialize_with = "crate::features::or_empty")]
     pub elements: Vec<Instance>,
 }
 
@@ -92,6 +95,19 @@ impl Features {
 
     pub fn list(&self, feature: &str) -> Option<Vec<&Attributes>> {
         Some(self.instances.get(feature)?.elements.iter().map(|one| &one.attributes).collect())
+    }
+
+    /// As NFD joins the objects of one node: later attributes win, and flags and instances add up.
+    pub fn extend(&mut self, more: Self) {
+        more.flags
+            .into_iter()
+            .for_each(|(name, one)| self.flags.entry(name).or_default().elements.extend(one.elements));
+        more.attributes
+            .into_iter()
+            .for_each(|(name, one)| self.attributes.entry(name).or_default().elements.extend(one.elements));
+        more.instances
+            .into_iter()
+            .for_each(|(name, one)| self.instances.entry(name).or_default().elements.extend(one.elements));
     }
 
     /// The later source wins, except that a BMC sees only some of the devices that a kernel does.

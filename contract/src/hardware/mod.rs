@@ -8,6 +8,7 @@ pub mod accelerator;
 mod approval;
 mod check;
 mod comparison;
+pub mod devices;
 mod facts;
 mod fit;
 mod machines;

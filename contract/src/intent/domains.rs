@@ -95,8 +95,9 @@ impl Domains {
         let by_name = [node.name()].into_iter().chain(node.aliases()).flat_map(|name| self.by_name.of(name));
         let by_label = node.labels().filter_map(|(key, value)| Some(self.by_label.get(key)?.of(value)));
         let candidates = by_name.chain(by_label.flatten()).chain(&self.unindexed).copied();
-        let mut found: Vec<u16> =
-            candidates.filter(|&position| self.all[usize::from(position)].select.matches(node)).collect();
+        let mut found: Vec<u16> = candidates
+            .filter(|&position| self.all[usize::from(position)].select.matches_as_declared(node))
+            .collect();
         found.sort_unstable();
         found.dedup();
         found

@@ -56,6 +56,13 @@ fn hardware_of(node: NodeRef<'_>) -> Vec<Mac> {
     macs
 }
 
+/// Why the node's disk is not to be wiped.
+fn claim_on(node: NodeRef<'_>) -> Option<String> {
+    let allocation = node.binding().map(|binding| format!("allocation {} has it", binding.allocation));
+    allocation
+        .or_else(|| node.is_adopted().then(|| "it is an adopted host, and those are never installed".into()))
+}
+
 impl Install {
     pub fn in_state(&self, state: InstallState, unix_ms: u64) -> Self {
         Self { state, unix_ms, ..self.clone() }
@@ -107,6 +114,7 @@ impl Intent {
         for &node in nodes {
             let checked = self.installer_for(node, profile).and_then(|live| {
                 match checker.fault(live, node, addressing) {
+                    _ if let Some(cause) = claim_on(node) => Err(cause),
                     _ if node.boot_ports().next().is_none() => {
                         Err("no interface has both a MAC and an address".into())
                     }
@@ -155,6 +163,7 @@ impl Intent {
             };
             let fault = match self.installer(profile) {
                 None => Some(format!("this controller has no installer {profile}")),
+                _ if let cause @ Some(_) = claim_on(node) => cause,
                 _ if hardware_of(node) != *macs => Some("it has other MAC addresses here".into()),
                 Some(live) => checker.fault(live, node, addressing),
             };
@@ -173,7 +182,8 @@ impl Intent {
             let install = installs.get(&node.id())?;
             let fits = install.macs == hardware_of(node)
                 && self.installer(&install.profile).is_some()
-                && !departed.contains(&node.id());
+                && !departed.contains(&node.id())
+                && !node.is_adopted();
             let is_void = install.state == InstallState::Armed && !fits;
             Some((
                 node.id(),

@@ -15,6 +15,7 @@ pub use interim::{Cause, Interim};
 use self::interim::Interims;
 use crate::addressing::Addressing;
 use crate::edit::Problem;
+use crate::features::TraitSet;
 use crate::inventory::{Inventory, NodeRef};
 use crate::model::{BootFile, Name, OWN_DISK, ProfileHistory, Revision};
 use crate::template::{Boot, Cmdline};
@@ -45,9 +46,13 @@ pub struct LiveProfile {
 #[derive(Clone, Copy)]
 pub enum Resolution<'a> {
     Pinned(&'a LiveProfile),
+    Allocated(&'a LiveProfile),
     Selected(&'a LiveProfile),
     PinnedToDisk,
     Unselected,
+    Adopted,
+    /// Its facts have made two profiles tie for it, so it boots what it did before.
+    Kept(Option<&'a LiveProfile>),
     /// Its profile is an installer, so it boots its own disk.
     Unarmed(&'a LiveProfile),
     Armed(&'a LiveProfile),
@@ -128,7 +133,9 @@ impl Intent {
 
     /// What `node` is served now.
     pub fn resolve(&self, node: NodeRef<'_>) -> Resolution<'_> {
-        self.armed_installer(node).map_or_else(|| self.standing(node), Resolution::Armed)
+        self.armed_installer(node)
+            .filter(|_| !node.is_adopted())
+            .map_or_else(|| self.standing(node), Resolution::Armed)
     }
 
     /// What it is served when no install is armed.
@@ -139,11 +146,22 @@ impl Intent {
         }
     }
 
-    /// A pin, else the selector of highest priority, else the node's own disk.
+    /// A local pin, else an allocation, else upstream's pin, else the selector of highest priority, else the node's own disk.
     pub fn wanted(&self, node: NodeRef<'_>) -> Resolution<'_> {
-        let resolution = match node.pinned_profile() {
+        let pin = node.pinned_profile();
+        let binding = node.binding().filter(|binding| pin.is_none() || pin == binding.over_pin.as_deref());
+        let resolution = match pin {
             _ if node.is_device() => Resolution::Unselected,
+            _ if node.is_adopted() => Resolution::Adopted,
+            _ if let Some(live) = binding.and_then(|binding| self.live_profile(&binding.profile)) => {
+                Resolution::Allocated(live)
+            }
             Some(name) => self.live_profile(name).map_or(Resolution::PinnedToDisk, Resolution::Pinned),
+            None if let Some(name) = &node.traits().tie_keeps
+                && self.tie(node).is_some() =>
+            {
+                Resolution::Kept(self.live_profile(name))
+            }
             None => self.selecting(node).next().map_or(Resolution::Unselected, Resolution::Selected),
         };
         resolution
@@ -155,8 +173,30 @@ impl Intent {
     /// Two profiles that select an unpinned node with the same, highest priority.
     pub fn tie(&self, node: NodeRef<'_>) -> Option<[&LiveProfile; 2]> {
         let mut selecting = self.selecting(node);
-        let pair = [selecting.next().filter(|_| node.pinned_profile().is_none())?, selecting.next()?];
+        let pair = [
+            selecting.next().filter(|_| node.pinned_profile().is_none() && !node.is_adopted())?,
+            selecting.next()?,
+        ];
         (pair[0].revision.profile.priority == pair[1].revision.profile.priority).then_some(pair)
+    }
+
+    /// The same under other definitions, traits or bindings. Where those make a tie, the node keeps what `before` gave it.
+    pub fn with_inventory(&self, inventory: Inventory, before: &Self) -> Self {
+        let mut next = Self { inventory: Arc::new(inventory), ..self.clone() };
+        let changed = next.inventory.nodes().filter_map(|node| {
+            let last = || {
+                let profile = before.inventory.node(node.name()).and_then(|old| before.wanted(old).profile());
+                profile.map_or(OWN_DISK, LiveProfile::name).parse().ok()
+            };
+            let tie_keeps = next.tie(node).and_then(|_| node.traits().tie_keeps.clone().or_else(last));
+            (tie_keeps != node.traits().tie_keeps)
+                .then(|| (node.id(), TraitSet { tie_keeps, ..node.traits().clone() }))
+        });
+        let changed: Vec<_> = changed.collect();
+        if !changed.is_empty() {
+            Arc::make_mut(&mut Arc::make_mut(&mut next.inventory).traits).table.extend(changed);
+        }
+        next
     }
 
     fn selecting(&self, node: NodeRef<'_>) -> impl Iterator<Item = &LiveProfile> {
@@ -197,9 +237,12 @@ impl LiveProfile {
 impl<'a> Resolution<'a> {
     pub fn profile(self) -> Option<&'a LiveProfile> {
         match self {
-            Self::Pinned(profile) | Self::Selected(profile) | Self::Armed(profile) => Some(profile),
-            Self::PinnedToDisk | Self::Unselected | Self::Unarmed(_) => None,
-            Self::Interim(profile) => profile,
+            Self::Pinned(profile)
+            | Self::Allocated(profile)
+            | Self::Selected(profile)
+            | Self::Armed(profile) => Some(profile),
+            Self::PinnedToDisk | Self::Unselected | Self::Adopted | Self::Unarmed(_) => None,
+            Self::Interim(profile) | Self::Kept(profile) => profile,
         }
     }
 
@@ -210,7 +253,7 @@ impl<'a> Resolution<'a> {
 
     /// Whether someone has chosen the node's own disk, as for an installed node.
     pub fn means_own_disk(self) -> bool {
-        matches!(self, Self::PinnedToDisk | Self::Unarmed(_))
+        matches!(self, Self::PinnedToDisk | Self::Adopted | Self::Unarmed(_))
     }
 
     pub fn armed(self) -> Option<&'a LiveProfile> {
@@ -228,6 +271,9 @@ impl fmt::Display for Resolution<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pinned(_) => f.write_str("pinned"),
+            Self::Allocated(_) => f.write_str("allocated"),
+            Self::Adopted => f.write_str("it is adopted, and so is never netbooted"),
+            Self::Kept(_) => f.write_str("as before, since two profiles tie for it"),
             Self::Selected(live) => {
                 let select = live.revision.profile.select.as_ref();
                 write!(f, "selected by {}", select.map(ToString::to_string).unwrap_or_default())

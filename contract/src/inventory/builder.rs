@@ -2,16 +2,17 @@
 
 use std::fmt::Display;
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 
 use hashbrown::hash_table::Entry;
 use hashbrown::{HashMap, HashTable};
 
 use super::view::FIRST_ALIAS;
-use super::{Inventory, NameEntry, NodeRef, NodeRow, PortRef, PortRow};
+use super::{Indexes, Inventory, NameEntry, NodeRef, NodeRow, Packed, PortRef, PortRow};
 use crate::model::{Name, Node, NodeId};
 
 #[derive(Default)]
-pub struct Builder(Inventory);
+pub struct Builder(Packed);
 
 /// A name or address that two ports claim. The index holds the earlier.
 pub struct Collision {
@@ -25,12 +26,12 @@ impl Builder {
     /// Makes room for about as many nodes as `inventory` has.
     pub fn sized_like(inventory: &Inventory) -> Self {
         const SLACK: usize = 1024;
-        Self(Inventory {
-            text: String::with_capacity(inventory.text.len() + SLACK),
-            ends: Vec::with_capacity(inventory.ends.len() + SLACK),
-            nodes: Vec::with_capacity(inventory.nodes.len() + SLACK),
-            ports: Vec::with_capacity(inventory.ports.len() + SLACK),
-            ..Inventory::default()
+        Self(Packed {
+            text: String::with_capacity(inventory.packed.text.len() + SLACK),
+            ends: Vec::with_capacity(inventory.packed.ends.len() + SLACK),
+            nodes: Vec::with_capacity(inventory.packed.nodes.len() + SLACK),
+            ports: Vec::with_capacity(inventory.packed.ports.len() + SLACK),
+            ..Packed::default()
         })
     }
 
@@ -49,8 +50,9 @@ impl Builder {
             serial: 0,
             firmware: node.firmware,
             local_boot: node.local_boot,
+            is_adopted: node.adopted,
         });
-        let Inventory { text, ends, nodes, ports, .. } = &mut self.0;
+        let Packed { text, ends, nodes, ports, .. } = &mut self.0;
         let mut add = |parts: &[&str]| {
             text.extend(parts.iter().copied());
             ends.push(text.len() as u32);
@@ -105,24 +107,28 @@ impl Builder {
     /// Copies a node from another inventory without unpacking it.
     pub fn copy(&mut self, node: NodeRef<'_>) {
         let (source, row) = (node.inventory, node.row);
-        let next_string =
-            source.nodes.get(node.position() + 1).map_or(source.ends.len() as u32, |next| next.first_string);
+        let next_string = source
+            .packed
+            .nodes
+            .get(node.position() + 1)
+            .map_or(source.packed.ends.len() as u32, |next| next.first_string);
         let start = source.start(row.first_string);
-        let Inventory { text, ends, nodes, ports, .. } = &mut self.0;
+        let Packed { text, ends, nodes, ports, .. } = &mut self.0;
         let position = nodes.len() as u32;
         nodes.push(NodeRow { first_string: ends.len() as u32, first_port: ports.len() as u32, ..*row });
-        let source_ends = &source.ends[row.first_string as usize..next_string as usize];
+        let source_ends = &source.packed.ends[row.first_string as usize..next_string as usize];
         ends.extend(source_ends.iter().map(|end| end - start as u32 + text.len() as u32));
-        text.push_str(&source.text[start..source.start(next_string)]);
+        text.push_str(&source.packed.text[start..source.start(next_string)]);
         ports.extend(node.ports().map(|port| PortRow { node: position, ..*port.row }));
     }
 
     pub fn finish(self) -> (Inventory, Vec<Collision>) {
-        let mut inventory = self.0;
-        inventory.text.shrink_to_fit();
-        inventory.ends.shrink_to_fit();
-        inventory.nodes.shrink_to_fit();
-        inventory.ports.shrink_to_fit();
+        let mut packed = self.0;
+        packed.text.shrink_to_fit();
+        packed.ends.shrink_to_fit();
+        packed.nodes.shrink_to_fit();
+        packed.ports.shrink_to_fit();
+        let inventory = Inventory { packed: Arc::new(packed), ..Inventory::default() };
         let mut indexer = Indexer { inventory: &inventory, collisions: Vec::new() };
         let by_name = indexer.names();
         let by_mac = indexer.ports("MAC address", |port| port.mac);
@@ -130,7 +136,10 @@ impl Builder {
         let by_ipv6 = indexer.ports("address", |port| port.ipv6);
         indexer.declarations();
         let collisions = indexer.collisions;
-        (Inventory { by_name, by_mac, by_ip, by_ipv6, ..inventory }, collisions)
+        (
+            Inventory { indexes: Arc::new(Indexes { by_name, by_mac, by_ip, by_ipv6 }), ..inventory },
+            collisions,
+        )
     }
 }
 
@@ -148,8 +157,10 @@ impl Indexer<'_> {
     /// Of two nodes that wait for the same machine, neither would get it.
     fn declarations(&mut self) {
         let (inventory, mut seen) = (self.inventory, HashMap::new());
-        for position in
-            (0..).zip(&inventory.ports).filter(|(_, row)| row.mac.is_none()).map(|(position, _)| position)
+        for position in (0..)
+            .zip(&inventory.packed.ports)
+            .filter(|(_, row)| row.mac.is_none())
+            .map(|(position, _)| position)
         {
             let port = PortRef::new(inventory, position);
             let (kind, is_first) = (
@@ -173,11 +184,11 @@ impl Indexer<'_> {
 
     fn names(&mut self) -> HashTable<NameEntry> {
         let inventory = self.inventory;
-        let aliases: usize = inventory.nodes.iter().map(|node| usize::from(node.aliases)).sum();
-        let mut index = HashTable::with_capacity(inventory.ports.len() + aliases);
-        let hash = |entry: &NameEntry| inventory.hasher.hash_one(inventory.bytes(entry.string));
-        for (port, row) in (0..).zip(&inventory.ports) {
-            let node = &inventory.nodes[row.node as usize];
+        let aliases: usize = inventory.packed.nodes.iter().map(|node| usize::from(node.aliases)).sum();
+        let mut index = HashTable::with_capacity(inventory.packed.ports.len() + aliases);
+        let hash = |entry: &NameEntry| inventory.packed.hasher.hash_one(inventory.bytes(entry.string));
+        for (port, row) in (0..).zip(&inventory.packed.ports) {
+            let node = &inventory.packed.nodes[row.node as usize];
             let aliases = if port == node.first_port { node.aliases.into() } else { 0 };
             for offset in [row.hostname.into()].into_iter().chain(FIRST_ALIAS..FIRST_ALIAS + aliases) {
                 let entry = NameEntry { string: node.first_string + offset, port };
@@ -196,7 +207,7 @@ impl Indexer<'_> {
         kind: &str,
         key_of: impl Fn(&PortRow) -> Option<K>,
     ) -> HashTable<u32> {
-        let Inventory { ports, hasher, .. } = self.inventory;
+        let Packed { ports, hasher, .. } = &*self.inventory.packed;
         let key_at = |port: &u32| key_of(&ports[*port as usize]);
         let rehash = |port: &u32| key_at(port).map_or(0, |key| hasher.hash_one(key));
         let mut index = HashTable::with_capacity(ports.iter().filter_map(&key_of).count());

@@ -4,30 +4,47 @@
 //! the check for duplicates.
 
 mod builder;
+mod derived;
 mod view;
 
 use std::hash::BuildHasher;
 use std::net::{Ipv4Addr, Ipv6Addr};
-
-use hashbrown::{DefaultHashBuilder, HashTable};
+use std::sync::Arc;
 
 pub use builder::{Builder, Collision};
+use hashbrown::{DefaultHashBuilder, HashTable};
 pub use view::{NodeRef, PortRef};
 
+use crate::features::{Bindings, Definitions, Traits};
 use crate::model::{Firmware, LocalBoot, Mac, NodeId};
 
-#[derive(Default)]
+/// A copy shares all its parts.
+#[derive(Clone, Default)]
 pub struct Inventory {
+    packed: Arc<Packed>,
+    indexes: Arc<Indexes>,
+    /// These three are what a selector reads beyond a node's own record.
+    pub definitions: Arc<Definitions>,
+    pub traits: Arc<Traits>,
+    pub bindings: Arc<Bindings>,
+}
+
+#[derive(Default)]
+struct Packed {
     /// Every string, back to back. String `i` ends at `ends[i]`.
     text: String,
     ends: Vec<u32>,
     nodes: Vec<NodeRow>,
     ports: Vec<PortRow>,
+    hasher: DefaultHashBuilder,
+}
+
+#[derive(Default)]
+struct Indexes {
     by_name: HashTable<NameEntry>,
     by_mac: HashTable<u32>,
     by_ip: HashTable<u32>,
     by_ipv6: HashTable<u32>,
-    hasher: DefaultHashBuilder,
 }
 
 /// A node's strings are its name, its pin (or nothing), its aliases, the keys and values of its labels and
@@ -45,6 +62,7 @@ struct NodeRow {
     serial: u16,
     firmware: Option<Firmware>,
     local_boot: Option<LocalBoot>,
+    is_adopted: bool,
 }
 
 /// An interface or a BMC.
@@ -73,16 +91,24 @@ struct NameEntry {
 impl Inventory {
     pub const MAX_NODES: usize = 250_000;
 
+    pub fn with_traits(&self, traits: Arc<Traits>) -> Self {
+        Self { traits, ..self.clone() }
+    }
+
+    pub fn with_bindings(&self, bindings: Arc<Bindings>) -> Self {
+        Self { bindings, ..self.clone() }
+    }
+
     pub fn len(&self) -> usize {
-        self.nodes.len()
+        self.packed.nodes.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
+        self.packed.nodes.is_empty()
     }
 
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeRef<'_>> {
-        (0..self.nodes.len()).map(|position| NodeRef::new(self, position))
+        (0..self.packed.nodes.len()).map(|position| NodeRef::new(self, position))
     }
 
     /// `position` is a node's own, in this inventory.
@@ -97,21 +123,23 @@ impl Inventory {
 
     /// The port that a lower-case DNS label names: a node, an alias, `NODE-INTERFACE` or `NODE-bmc`.
     pub fn by_name(&self, name: &[u8]) -> Option<PortRef<'_>> {
-        let entry =
-            self.by_name.find(self.hasher.hash_one(name), |entry| self.bytes(entry.string) == name)?;
+        let entry = self
+            .indexes
+            .by_name
+            .find(self.packed.hasher.hash_one(name), |entry| self.bytes(entry.string) == name)?;
         Some(PortRef::new(self, entry.port))
     }
 
     pub fn by_mac(&self, mac: Mac) -> Option<PortRef<'_>> {
-        self.find_port(&self.by_mac, mac, |port| port.mac)
+        self.find_port(&self.indexes.by_mac, mac, |port| port.mac)
     }
 
     pub fn by_ip(&self, ip: Ipv4Addr) -> Option<PortRef<'_>> {
-        self.find_port(&self.by_ip, ip, |port| port.ip)
+        self.find_port(&self.indexes.by_ip, ip, |port| port.ip)
     }
 
     pub fn by_ipv6(&self, ip: Ipv6Addr) -> Option<PortRef<'_>> {
-        self.find_port(&self.by_ipv6, ip, |port| port.ipv6)
+        self.find_port(&self.indexes.by_ipv6, ip, |port| port.ipv6)
     }
 
     fn find_port<K: std::hash::Hash + PartialEq + Copy>(
@@ -120,18 +148,19 @@ impl Inventory {
         key: K,
         key_of: impl Fn(&PortRow) -> Option<K>,
     ) -> Option<PortRef<'_>> {
-        let port =
-            index.find(self.hasher.hash_one(key), |&port| key_of(&self.ports[port as usize]) == Some(key))?;
+        let port = index.find(self.packed.hasher.hash_one(key), |&port| {
+            key_of(&self.packed.ports[port as usize]) == Some(key)
+        })?;
         Some(PortRef::new(self, *port))
     }
 
     /// Where string `index` starts in the text, or where the text ends if there is no such string.
     fn start(&self, index: u32) -> usize {
-        index.checked_sub(1).map_or(0, |previous| self.ends[previous as usize] as usize)
+        index.checked_sub(1).map_or(0, |previous| self.packed.ends[previous as usize] as usize)
     }
 
     fn string(&self, index: u32) -> &str {
-        &self.text[self.start(index)..self.ends[index as usize] as usize]
+        &self.packed.text[self.start(index)..self.packed.ends[index as usize] as usize]
     }
 
     fn bytes(&self, index: u32) -> &[u8] {

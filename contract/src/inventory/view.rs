@@ -17,7 +17,7 @@ pub struct NodeRef<'a> {
 
 impl<'a> NodeRef<'a> {
     pub(super) fn new(inventory: &'a Inventory, position: usize) -> Self {
-        Self { inventory, row: &inventory.nodes[position], position }
+        Self { inventory, row: &inventory.packed.nodes[position], position }
     }
 
     /// Where the node stands in [`Inventory::nodes`].
@@ -60,6 +60,10 @@ impl<'a> NodeRef<'a> {
 
     pub fn local_boot(self) -> Option<LocalBoot> {
         self.row.local_boot
+    }
+
+    pub fn is_adopted(self) -> bool {
+        self.row.is_adopted
     }
 
     pub fn aliases(self) -> impl Iterator<Item = &'a str> {
@@ -146,6 +150,7 @@ impl<'a> NodeRef<'a> {
             profile: self.pinned_profile().map(name),
             firmware: self.firmware(),
             local_boot: self.local_boot(),
+            adopted: self.is_adopted(),
             labels: self.labels().map(pair).collect(),
             vars: self.vars().map(pair).collect(),
         }
@@ -161,7 +166,7 @@ pub struct PortRef<'a> {
 
 impl<'a> PortRef<'a> {
     pub(super) fn new(inventory: &'a Inventory, position: u32) -> Self {
-        Self { inventory, row: &inventory.ports[position as usize] }
+        Self { inventory, row: &inventory.packed.ports[position as usize] }
     }
 
     pub fn node(self) -> NodeRef<'a> {

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::features::Definition;
 use crate::inventory::{Inventory, NodeRef};
 use crate::model::{Digest, Name, Node, NodeId, Profile};
 
@@ -14,6 +15,14 @@ use crate::model::{Digest, Name, Node, NodeId, Profile};
 pub struct Baseline {
     pub(super) nodes: Vec<BaseNode>,
     pub(super) profiles: BTreeMap<Name, BaseProfile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) definitions: Vec<BaseDefinition>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct BaseDefinition {
+    pub is_orphan: bool,
+    pub definition: Definition,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,12 +1,13 @@
 //! Laying local intent over a new upstream one, and setting aside the records that do not fit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::baseline::{BaseNode, BaseProfile, Baseline};
 use super::guard::Loss;
-use super::{nodes, profiles};
+use super::{definitions, nodes, profiles};
 use crate::edit::{self, Changes, Context, Plan, Problem};
 use crate::intent::{Intent, LiveProfile, Resolution};
 use crate::inventory::{Inventory, NodeRef};
@@ -37,6 +38,7 @@ struct Merger<'a> {
     served: &'a Intent,
     nodes: nodes::Proposals<'a>,
     profiles: Vec<profiles::Proposal<'a>>,
+    definitions: definitions::Proposals<'a>,
     /// Served profiles that the offer lacks.
     dropped_profiles: BTreeMap<&'a Name, DroppedProfile<'a>>,
 }
@@ -86,13 +88,17 @@ pub fn merge(
             .iter()
             .map(|record| profiles::propose(served, baseline, record, is_local))
             .collect(),
+        definitions: definitions::Proposals::new(&served.inventory.definitions, baseline, &offer.definitions),
         dropped_profiles: dropped_profiles.collect(),
     };
     // Where two changed nodes collide, the later is blamed.
     merger.nodes.offered.sort_by_key(|node| (!node.is_overridden, node.served.is_none()));
     let mut round = 0;
     loop {
-        let (plan, mut problems) = edit::assess(served, merger.changes(context), 0, context);
+        let (mut plan, mut problems) = edit::assess(served, merger.changes(context), 0, context);
+        if let Some(report) = offer.traits.clone() {
+            plan.next.inventory = Arc::new(report.laid_over(&plan.next.inventory));
+        }
         problems.extend(merger.doubts(&plan.next, context, is_local));
         if !merger.keep_needed_profiles(&plan.next) && !merger.set_aside(&problems) {
             return Ok(merger.finish(plan));
@@ -133,6 +139,7 @@ impl Merger<'_> {
             nodes: written.collect(),
             removed_nodes: removed.map(|(_, node, _)| node.id()).collect(),
             profiles: profiles.chain(retired).collect(),
+            definitions: self.definitions.changes(),
             ..Changes::default()
         }
     }
@@ -201,7 +208,7 @@ impl Merger<'_> {
             }
         }
         let positions_of = |problem: &Problem| problem.node.as_ref().and_then(|name| written.get(name));
-        let mut has_blamed = false;
+        let mut has_blamed = self.definitions.blame(problems);
         for problem in problems {
             for name in &problem.profiles {
                 if let Some(dropped) =
@@ -285,6 +292,7 @@ impl Merger<'_> {
         let baseline = Baseline {
             nodes: self.nodes.offered.iter().filter_map(nodes::Proposal::next_base).chain(orphans).collect(),
             profiles: self.profiles.iter().filter_map(profiles::Proposal::next_base).chain(staying).collect(),
+            definitions: self.definitions.next_base(),
         };
         let profiles = self.profiles.iter().filter_map(|profile| {
             let reason = profile.outcome.as_ref().err()?.clone();
@@ -301,6 +309,11 @@ impl Merger<'_> {
             let reason = node.outcome.as_ref().err()?.clone();
             Some(SetAside { kind: Kind::Node, name: node.name(), reason, has_earlier: node.served.is_some() })
         });
-        Merged { set_aside: profiles.chain(nodes).collect(), loss: self.loss(&plan.next), baseline, plan }
+        Merged {
+            set_aside: self.definitions.set_aside().chain(profiles).chain(nodes).collect(),
+            loss: self.loss(&plan.next),
+            baseline,
+            plan,
+        }
     }
 }

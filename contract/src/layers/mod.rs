@@ -4,6 +4,7 @@
 //! is a difference between the two, so a local edit needs no bookkeeping, and new intent is a three-way [`merge`].
 
 mod baseline;
+mod definitions;
 mod fields;
 mod guard;
 mod merge;

@@ -1,14 +1,17 @@
 //! Listing overrides, and ending them: on the controller by dropping, on the plane by accepting.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::baseline::Baseline;
+use super::baseline::{BaseDefinition, Baseline};
 use super::fields::{differences, is_within, overridden, to_value};
 use super::profiles::profile_differences;
 use crate::api::OverrideChoice;
 use crate::edit::{Problem, Rewrite};
+use crate::features::Definition;
 use crate::intent::Intent;
 use crate::inventory::NodeRef;
 use crate::model::{Name, Node, NodeId};
@@ -16,7 +19,8 @@ use crate::selector::natural_order;
 use crate::sync::{Dropped, FieldOverride, Kind, Override, OverrideState};
 
 pub const NONE_CHOSEN: &str = "no override matches; see `rackboot override list`";
-pub const ONLY_ADDED: &str = "only the controller has that, so there is nothing to go back to; use `node remove` or `profile remove` there";
+pub const ONLY_ADDED: &str =
+    "only the controller has that, so there is nothing to go back to; remove it there";
 
 /// `upstream` is the base's name, whether it is an orphan, and how the local object differs from it.
 fn describe<T: Serialize>(
@@ -37,7 +41,11 @@ fn describe<T: Serialize>(
 }
 
 impl Baseline {
-    /// Profiles first, and then by name.
+    fn base_definitions(&self) -> HashMap<(Kind, Name), &BaseDefinition> {
+        self.definitions.iter().map(|base| (base.definition.key(), base)).collect()
+    }
+
+    /// Nodes last, and each kind by name.
     pub fn overrides(&self, served: &Intent) -> Vec<Override> {
         let (paired, unclaimed) = self.pair(&served.inventory);
         let known = self.nodes.iter().zip(paired).map(|(base, node)| (Some(base), node));
@@ -63,7 +71,20 @@ impl Baseline {
             });
             describe((Kind::Profile, None), compared, local.map(|profile| (name, profile)))
         });
-        let mut all: Vec<Override> = profiles.chain(nodes).collect();
+        let (own, bases) = (&served.inventory.definitions, self.base_definitions());
+        let keys: BTreeSet<_> = own.iter().map(Definition::key).chain(bases.keys().cloned()).collect();
+        let definitions = keys.iter().filter_map(|key @ (kind, name)| {
+            let local = own.get(*kind, name);
+            let compared = bases.get(key).map(|base| {
+                (
+                    name,
+                    base.is_orphan,
+                    local.map(|local| differences(Some(&base.definition), local)).unwrap_or_default(),
+                )
+            });
+            describe((*kind, None), compared, local.map(|one| (name, one)))
+        });
+        let mut all: Vec<Override> = definitions.chain(profiles).chain(nodes).collect();
         all.sort_by(|a, b| b.kind.cmp(&a.kind).then_with(|| natural_order(&a.name, &b.name)));
         all
     }
@@ -73,7 +94,7 @@ impl Baseline {
         let overrides = self.overrides(served);
         let chosen: HashMap<_, _> = dropped.iter().map(|one| ((one.kind, &one.name), &one.fields)).collect();
         let bases: HashMap<_, _> = self.nodes.iter().map(|base| (base.id, base)).collect();
-        let mut rewrite = Rewrite::default();
+        let (mut rewrite, definitions) = (Rewrite::default(), self.base_definitions());
         for one in overrides.iter().filter(|one| one.state != OverrideState::Added) {
             let Some(fields) = chosen.get(&(one.kind, &one.name)) else { continue };
             match one.id.and_then(|id| bases.get(&id)) {
@@ -84,6 +105,11 @@ impl Baseline {
                     rewrite
                         .nodes
                         .push((local.map_or(base.local_id, NodeRef::id), undone(one, upstream, fields)?));
+                }
+                None if let Some(base) = definitions.get(&(one.kind, one.name.clone())) => {
+                    rewrite
+                        .definitions
+                        .insert(base.definition.key(), undone(one, base.definition.clone(), fields)?);
                 }
                 None => {
                     let upstream = self.profiles[&one.name].profile.clone();
@@ -124,6 +150,7 @@ pub fn choose(choice: &OverrideChoice, one: &Override, intent: &Intent) -> bool 
             Some(node) => nodes.matches(node),
             None => nodes.matches_bare_name(&one.name),
         },
+        _ => choice.definitions.contains(&one.name),
     };
     is_named && (choice.fields.is_empty() || !fields_where(one, &choice.fields, true).is_empty())
 }
@@ -169,6 +196,15 @@ pub fn accept(
         if one.kind == Kind::Profile {
             let current = intent.live_profile(&one.name).map(|live| live.revision.profile.clone());
             rewrite.profiles.push((one.name.clone(), accepted(one, current, fields)?));
+        } else if one.kind != Kind::Node {
+            let (key, current) = (
+                (one.kind, one.name.clone()),
+                intent.inventory.definitions.get(one.kind, &one.name).cloned(),
+            );
+            match accepted(one, current, fields)? {
+                Some(other) if other.key() != key => return Err(fault(one, "it has another kind or name")),
+                definition => rewrite.definitions.insert(key, definition),
+            };
         } else {
             let current =
                 one.id.map_or_else(|| intent.inventory.node(&one.name), |id| by_id.get(&id).copied());

@@ -53,6 +53,9 @@ pub struct Node {
     pub firmware: Option<Firmware>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub local_boot: Option<LocalBoot>,
+    /// A running machine that is not ours to boot, install or allocate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<Key, String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -136,6 +139,7 @@ impl Node {
             profile: None,
             firmware: None,
             local_boot: None,
+            adopted: false,
             labels: BTreeMap::new(),
             vars: BTreeMap::new(),
         }

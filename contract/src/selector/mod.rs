@@ -1,66 +1,107 @@
-//! Choosing nodes by name, host range and label: `r[1-2]n[01-40]`, `rack=r1,cores>=64`, `all,!n007`.
+//! Choosing nodes by name, host range, group and label: `r[1-2]n[01-40]`, `@gpu`, `rack=r1,gpu.count>=8`, `all,!n007`.
 //!
-//! Names add up. Every label test and exclusion then narrows the choice.
+//! Names and groups add up. Every label test and exclusion then narrows the choice.
 
 mod fold;
 mod pattern;
+mod terms;
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-use hashbrown::HashSet;
-
 pub use fold::{abridged, fold, natural_order};
 use pattern::Pattern;
+use terms::{LabelTest, Names, Test, group_name};
 
+use crate::api::Verdict;
+use crate::features::is_built_in_label;
 use crate::inventory::{Inventory, NodeRef};
-use crate::model::{Invalid, Key};
+use crate::model::{Invalid, Name};
 
 #[derive(Debug, Clone, Default)]
 pub struct Selector {
     text: String,
     included: Names,
     excluded: Names,
+    /// The groups after an `&`.
+    required: Vec<Name>,
     tests: Vec<LabelTest>,
 }
 
 crate::serde_as_text!(Selector);
 crate::schema_as_text!(
     Selector,
-    "Names, host ranges and label tests, as in `r1n[01-40]`, `rack=r1` or `all`"
+    "Names, host ranges, groups and label tests, as in `r1n[01-40]`, `@gpu`, `rack=r1` or `all`"
 );
 
-/// Plain names are kept apart so that a long list of them costs one lookup.
-#[derive(Debug, Clone, Default)]
-struct Names {
-    plain: HashSet<String>,
-    patterns: Vec<Pattern>,
-}
-
-#[derive(Debug, Clone)]
-struct LabelTest {
-    key: Key,
-    test: Test,
-}
-
-#[derive(Debug, Clone)]
-enum Test {
-    Is(Pattern),
-    IsNot(Pattern),
-    Compare { bound: f64, wanted: Ordering, or_equal: bool },
-}
-
 impl Selector {
-    pub fn matches(&self, node: NodeRef<'_>) -> bool {
+    fn matches_with<'a>(&self, node: NodeRef<'a>, label: fn(NodeRef<'a>, &str) -> Option<&'a str>) -> bool {
         (self.included.is_empty() || self.included.contains(node))
             && !self.excluded.contains(node)
-            && self.tests.iter().all(|test| test.holds(node))
+            && self.required.iter().all(|group| node.is_in(group))
+            && self.tests.iter().all(|test| test.holds(label(node, &test.key)))
+    }
+
+    pub fn matches(&self, node: NodeRef<'_>) -> bool {
+        self.matches_with(node, NodeRef::any_label)
+    }
+
+    /// By the node's own labels alone, which no fact can change.
+    pub(crate) fn matches_as_declared(&self, node: NodeRef<'_>) -> bool {
+        self.matches_with(node, NodeRef::label)
+    }
+
+    /// Whether it would match under some facts.
+    pub fn may_match(&self, node: NodeRef<'_>) -> bool {
+        let may_hold = |test: &LabelTest| match node.label(&test.key) {
+            None if node.definitions().can_derive(&test.key) => true,
+            value => test.holds(value),
+        };
+        (self.included.is_empty() || !self.included.groups.is_empty() || self.included.names(node))
+            && !self.excluded.names(node)
+            && self.tests.iter().all(may_hold)
+    }
+
+    /// Whether it names a group, or a label that comes from facts.
+    pub(crate) fn reads_facts(&self) -> bool {
+        self.groups().next().is_some() || self.tests.iter().any(|test| is_built_in_label(&test.key))
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &Name> {
+        self.included.groups.iter().chain(&self.excluded.groups).chain(&self.required)
+    }
+
+    /// Whether the node is named by itself, and not by a range, a group or a label.
+    pub fn spells_out(&self, node: NodeRef<'_>) -> bool {
+        node.aliases().chain([node.name()]).any(|name| self.included.plain.contains(name))
+    }
+
+    /// Each term that decides about the node.
+    pub(crate) fn verdicts(&self, node: NodeRef<'_>) -> Vec<Verdict> {
+        let verdict = |term: String, holds, found| Verdict { place: "select".into(), term, holds, found };
+        let listed = [
+            ("it is among the names and groups", &self.included, true),
+            ("it is not excluded", &self.excluded, false),
+        ];
+        let listed = listed.into_iter().filter(|(_, names, _)| !names.is_empty());
+        let tests = self.tests.iter().map(|test| {
+            let value = node.any_label(&test.key);
+            let found =
+                value.map_or(format!("it has no {}", test.key), |value| format!("{} is {value:?}", test.key));
+            verdict(test.text.clone(), test.holds(value), found)
+        });
+        let listed = listed
+            .map(|(term, names, wanted)| verdict(term.into(), names.contains(node) == wanted, String::new()));
+        let required =
+            self.required.iter().map(|group| verdict(format!("@{group}"), node.is_in(group), String::new()));
+        listed.chain(required).chain(tests).collect()
     }
 
     /// For a node of which only the name is known.
     pub fn matches_bare_name(&self, name: &str) -> bool {
         self.tests.is_empty()
+            && self.groups().next().is_none()
             && (self.included.is_empty() || self.included.has(name))
             && !self.excluded.has(name)
     }
@@ -74,7 +115,7 @@ impl Selector {
 
     /// Labels that every match has, each with how its value starts.
     pub(crate) fn label_prefixes(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.tests.iter().filter_map(|LabelTest { key, test }| match test {
+        self.tests.iter().filter_map(|LabelTest { key, test, .. }| match test {
             Test::Is(pattern) => Some((&**key, pattern.prefix())),
             _ => None,
         })
@@ -86,6 +127,9 @@ impl Selector {
 
     /// The nodes for a command that changes them, unless the selector looks like a typing mistake.
     pub fn choose<'a>(&self, inventory: &'a Inventory) -> Result<Vec<NodeRef<'a>>, String> {
+        if let Some(group) = inventory.definitions.unknown_group(self) {
+            return Err(format!("there is no group {group}"));
+        }
         let (unknown, nodes) = (self.unknown_names(inventory), self.select(inventory).collect::<Vec<_>>());
         match self.idle_exclusion(inventory) {
             _ if !unknown.is_empty() => {
@@ -116,14 +160,22 @@ impl Selector {
         if self.excluded.patterns.iter().any(|pattern| !names().any(|name| pattern.matches(name))) {
             return Some(format!("an exclusion in {self} matches no node"));
         }
-        let mut negated = self.tests.iter().filter(|test| matches!(test.test, Test::IsNot(_)));
-        let unknown = negated.find(|test| inventory.nodes().all(|node| node.label(&test.key).is_none()))?;
+        let is_doubtful =
+            |test: &&LabelTest| matches!(test.test, Test::IsNot(_)) && !test.key.starts_with("allocation");
+        let mut negated = self.tests.iter().filter(is_doubtful);
+        let unknown =
+            negated.find(|test| inventory.nodes().all(|node| node.any_label(&test.key).is_none()))?;
         Some(format!("no node has the label {}", unknown.key))
     }
 
     fn add_term(&mut self, term: &str) -> Result<(), String> {
-        if term.starts_with('@') {
-            return Err("groups are not supported; select by name, host range or label".into());
+        if let Some((first, group)) = term.rsplit_once("&@") {
+            self.required.push(group_name(group)?);
+            return match first.trim() {
+                "" => Ok(()),
+                first if first.starts_with('!') => Err("an exclusion cannot have an & after it".into()),
+                first => self.add_term(first),
+            };
         }
         let Some(operator_at) = term.find(['=', '<', '>']) else {
             return match term.strip_prefix('!') {
@@ -147,59 +199,8 @@ impl Selector {
             (_, None) => (key, Test::Is(value.parse()?)),
         };
         let key = key.trim().parse().map_err(|error: Invalid| error.to_string())?;
-        self.tests.push(LabelTest { key, test });
+        self.tests.push(LabelTest { text: term.into(), key, test });
         Ok(())
-    }
-}
-
-impl Names {
-    fn add(&mut self, term: &str) -> Result<(), String> {
-        let term = term.to_ascii_lowercase();
-        if term.is_empty() {
-            return Err("it has an empty term".into());
-        }
-        let (mut outside, is_name_part) =
-            (true, |letter: char| letter.is_ascii_alphanumeric() || "-*".contains(letter));
-        for letter in term.chars() {
-            match letter {
-                '[' | ']' => outside = letter == ']',
-                _ if outside && !is_name_part(letter) => {
-                    return Err(format!("no name has {letter:?} in it; separate names with commas"));
-                }
-                _ => {}
-            }
-        }
-        match term.as_str() {
-            "all" => self.patterns.push("*".parse()?),
-            _ if term.contains(['[', ']', '*']) => self.patterns.push(term.parse()?),
-            _ => drop(self.plain.insert(term)),
-        }
-        Ok(())
-    }
-
-    fn is_empty(&self) -> bool {
-        self.plain.is_empty() && self.patterns.is_empty()
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.plain.contains(name) || self.patterns.iter().any(|pattern| pattern.matches(name))
-    }
-
-    fn contains(&self, node: NodeRef<'_>) -> bool {
-        !self.is_empty() && (self.has(node.name()) || node.aliases().any(|alias| self.has(alias)))
-    }
-}
-
-impl LabelTest {
-    fn holds(&self, node: NodeRef<'_>) -> bool {
-        let value = node.label(&self.key);
-        match &self.test {
-            Test::Is(pattern) => value.is_some_and(|value| pattern.matches(value)),
-            Test::IsNot(pattern) => !value.is_some_and(|value| pattern.matches(value)),
-            Test::Compare { bound, wanted, or_equal } => value
-                .and_then(|value| value.parse::<f64>().ok()?.partial_cmp(bound))
-                .is_some_and(|order| order == *wanted || (*or_equal && order.is_eq())),
-        }
     }
 }
 

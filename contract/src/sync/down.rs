@@ -8,7 +8,10 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::Kind;
-use crate::api::Power;
+use crate::allocation::Share;
+use crate::api::{HostCommand, Power};
+use crate::features::{Definition, TraitReport};
+use crate::hardware::devices::DeviceCommand;
 use crate::intent::Arming;
 use crate::model::{Digest, Invalid, Name, Node, NodeId, Profile};
 
@@ -125,6 +128,24 @@ pub struct Offer {
     pub requires: Vec<String>,
     pub nodes: Vec<OfferedNode>,
     pub profiles: Vec<OfferedProfile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub definitions: Vec<OfferedDefinition>,
+    /// What the domain's primary is to bind. It gives back the nodes of any other share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shares: Vec<Share>,
+    /// Only for a secondary: the primary's last report of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traits: Option<TraitReport>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[schema(as = DefinitionRecord)]
+pub struct OfferedDefinition {
+    /// These two are as in `definition`. Later versions may add kinds.
+    pub kind: String,
+    pub name: Name,
+    #[schema(value_type = Definition)]
+    pub definition: Box<RawValue>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -165,14 +186,36 @@ pub struct Claimed {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {
     /// Go back to what the intent says.
-    DropOverrides { overrides: Vec<Dropped> },
+    DropOverrides {
+        overrides: Vec<Dropped>,
+    },
     /// Arm one boot of an installer for each node, or for none. It is only for a primary, which also pins each
     /// to `local-disk`, as an override, unless it is pinned to an installer. Once it is done, a plane should do the same.
-    Install { armings: Vec<Arming> },
+    Install {
+        armings: Vec<Arming>,
+    },
     /// Disarm these nodes, and forget their installs.
-    CancelInstalls { nodes: Vec<NodeId> },
+    CancelInstalls {
+        nodes: Vec<NodeId>,
+    },
     /// Have these nodes' BMCs do it, in this order. It is only for a primary.
-    Power { nodes: Vec<NodeId>, power: Power },
+    Power {
+        nodes: Vec<NodeId>,
+        power: Power,
+    },
+    /// Start the nodes of a share that is bound, as its parts say. It and the rest are only for a primary.
+    Launch {
+        share: Nonce,
+    },
+    /// `device` is a slot, a PCI address or a serial number.
+    Device {
+        nodes: Vec<NodeId>,
+        device: String,
+        command: DeviceCommand,
+    },
+    Hosts {
+        command: HostCommand,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -8,8 +8,8 @@ mod up;
 
 pub use cursor::{Cursor, Verdict};
 pub use down::{
-    Action, Approval, Claimed, Dropped, Generation, Join, Joined, Nonce, Notice, Offer, OfferedNode,
-    OfferedProfile, Role,
+    Action, Approval, Claimed, Dropped, Generation, Join, Joined, Nonce, Notice, Offer, OfferedDefinition,
+    OfferedNode, OfferedProfile, Role,
 };
 pub use ledger::{Batch, Ledger, Progress};
 pub use token::{AdminToken, JoinToken};

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::{Generation, Nonce};
 use crate::addressing::Addressing;
-use crate::api::{Condition, Readiness};
+use crate::api::{AllocationView, Condition, HostView, Readiness};
 use crate::model::{Invalid, Name, NodeId};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -42,10 +42,10 @@ impl Report {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Observation {
-    /// `status`, `timeline/NODE_ID`, `hardware/NODE_ID`, `override/node/NAME`, `override/profile/NAME` or `action/ID`.
+    /// `status`, `traits`, `timeline/NODE_ID`, `hardware/NODE_ID`, `override/KIND/NAME` or `action/ID`.
     /// An override of state `removed` has `/removed` at the end, since another object may have taken its name.
     pub key: String,
-    /// By the key: a `Standing`; an array of `TimelineEntry`, oldest first; `Hardware`; an `Override`; an `Outcome`.
+    /// By the key: a `Standing`; a `TraitReport`; an array of `TimelineEntry`, oldest first; `Hardware`; an `Override`; an `Outcome`.
     /// Null deletes the observation.
     #[serde(deserialize_with = "Option::deserialize")]
     #[schema(value_type = Value, required)]
@@ -72,6 +72,7 @@ pub struct Receipt {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum ObservationKey {
     Status,
+    Traits,
     Timeline(NodeId),
     Hardware(NodeId),
     Override { kind: Kind, name: Name, is_removal: bool },
@@ -82,6 +83,7 @@ impl fmt::Display for ObservationKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Status => f.write_str("status"),
+            Self::Traits => f.write_str("traits"),
             Self::Timeline(node) => write!(f, "timeline/{node}"),
             Self::Hardware(node) => write!(f, "hardware/{node}"),
             Self::Override { kind, name, is_removal } => {
@@ -98,6 +100,7 @@ impl FromStr for ObservationKey {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let known = || match text.split('/').collect::<Vec<_>>()[..] {
             ["status"] => Some(Self::Status),
+            ["traits"] => Some(Self::Traits),
             ["timeline", node] => node.parse().ok().map(Self::Timeline),
             ["hardware", node] => node.parse().ok().map(Self::Hardware),
             ["override", kind, name, ref rest @ ..] if matches!(rest, [] | ["removed"]) => {
@@ -115,7 +118,7 @@ impl FromStr for ObservationKey {
 }
 
 /// How a controller stands.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Standing {
     /// Of the controller's software.
@@ -130,6 +133,9 @@ pub struct Standing {
     pub set_aside: Vec<SetAside>,
     /// Those that need attention.
     pub conditions: Vec<Condition>,
+    /// Its shares, and its own allocations.
+    pub allocations: Vec<AllocationView>,
+    pub hosts: Vec<HostView>,
 }
 
 /// A generation that waits for approval.
@@ -155,8 +161,13 @@ pub enum HoldReason {
 pub enum Kind {
     Node,
     Profile,
-    /// A record of OpenCHAMI's that is neither. It is only ever set aside, and never sent to a plane.
+    /// A record of no kind that is known here. It is only ever set aside.
     Record,
+    Group,
+    FeatureRule,
+    NodeFeature,
+    DeviceProfile,
+    HostScripts,
 }
 
 /// A record of the intent that the controller cannot use.
@@ -183,7 +194,7 @@ pub struct Override {
     /// Of a changed object or an orphan.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<FieldOverride>,
-    /// The whole `Node` or `Profile`, if it was added or is an orphan.
+    /// The whole `Node`, `Profile` or `Definition`, if it was added or is an orphan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<Value>,
 }

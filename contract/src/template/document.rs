@@ -24,6 +24,13 @@ const NOCLOUD: [(&str, &str); 4] = [
     ("network-config", ""),
 ];
 
+/// Slurm's list of a node's healthy accelerators. Every profile has it.
+const GRES_CONF: (&str, &str) = (
+    "gres.conf",
+    "{% for one in gres %}Name={{ one.name }} \
+     {% if one.file is defined %}File={{ one.file }}{% else %}Count={{ one.count }} Flags=CountOnly{% endif %}\n{% endfor %}",
+);
+
 impl Profile {
     pub(super) fn is_nocloud_source(&self) -> bool {
         NOCLOUD.iter().any(|(name, _)| self.templates.contains_key(*name))
@@ -33,7 +40,9 @@ impl Profile {
     pub fn documents(&self) -> impl Iterator<Item = (&str, &str)> {
         let stand_ins = NOCLOUD
             .into_iter()
-            .filter(|(name, _)| self.is_nocloud_source() && !self.templates.contains_key(*name));
+            .filter(|_| self.is_nocloud_source())
+            .chain([GRES_CONF])
+            .filter(|(name, _)| !self.templates.contains_key(*name));
         self.templates.iter().map(|(name, source)| (&**name, &**source)).chain(stand_ins)
     }
 }

@@ -9,13 +9,13 @@ mod yaml;
 use std::net::Ipv4Addr;
 use std::ops::Range;
 
+pub use cmdline::{Cmdline, root_hosts};
+pub use document::Document;
 use hashbrown::HashMap;
 use minijinja::{Captured, Environment, ErrorKind, UndefinedBehavior, Value};
 
-pub use cmdline::{Cmdline, root_hosts};
-pub use document::Document;
-
 use crate::addressing::{Addressing, Subnet};
+use crate::features::Gres;
 use crate::intent::LiveProfile;
 use crate::inventory::{NodeRef, PortRef};
 use crate::model::{FileRole, Revision};
@@ -80,6 +80,18 @@ const VARIABLES: &[Variable] = &[
     ("bmc_ip", |boot| text(boot.port.node().bmc().and_then(PortRef::ip))),
     ("labels", |boot| Value::from_pairs(boot.port.node().labels())),
     ("vars", |boot| Value::from_pairs(boot.port.node().vars())),
+    ("groups", |boot| boot.port.node().groups().map(|name| &**name).collect()),
+    ("facts", |boot| Value::from_pairs(boot.port.node().derived_labels())),
+    ("gres", |boot| {
+        let line = |one: &Gres| {
+            Value::from_pairs([
+                ("name", text(Some(one.name))),
+                ("count", one.count.into()),
+                ("file", text(one.file.as_ref())),
+            ])
+        };
+        boot.port.node().traits().gres.iter().map(line).collect()
+    }),
     ("domain", |boot| boot.addressing.domain.as_str().into()),
     ("server", |boot| text(Some(boot.server()))),
     ("server_url", |boot| boot.addressing.origin(boot.server()).into()),

@@ -1,6 +1,5 @@
-//! A command for many nodes, from its start to its results. It goes on whether or not anyone watches.
+//! A command for the BMCs of many nodes, from its start to its results.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,23 +8,21 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 use rackboot_admin::Error;
 use rackboot_admin::http::blocking;
-use rackboot_contract::api::{ActionState, ActionView, BmcState, Power, PowerCommand};
+use rackboot_contract::api::{ActionView, BmcState, Power, PowerCommand};
 use rackboot_contract::hardware::{Machine, Origin};
 use rackboot_contract::inventory::{Inventory, NodeRef, PortRef};
 use rackboot_contract::model::{Firmware, Mac, Name, NodeId};
 use rackboot_contract::selector::{abridged, fold};
-use rackboot_contract::sync::{NodeResult, Nonce, Outcome, OutcomeState, Tally};
+use rackboot_contract::sync::{Nonce, Outcome};
 use rackboot_netboot::event::{Event, Subject};
 
 use super::power::{Stagger, Switching};
 use super::target::Target;
 use super::{Failure, reading, schedule};
+use crate::jobs::{self, OnEnd, Results};
 use crate::serve::Shared;
 
 const NODES_AT_ONCE: usize = 256;
-const ENDED_JOBS_KEPT: usize = 32;
-/// More kinds of failure than this are folded into one, which bounds what is stored and reported.
-const MAX_RESULTS: usize = 64;
 /// By then a machine has been through its self-test, and its BMC knows its cards.
 const BOOT_TIME: Duration = Duration::from_secs(600);
 
@@ -33,30 +30,6 @@ const BOOT_TIME: Duration = Duration::from_secs(600);
 pub enum Work {
     Read,
     Power(Power),
-}
-
-/// Oldest first.
-#[derive(Default)]
-pub struct Jobs(Mutex<VecDeque<ActionView>>);
-
-impl Jobs {
-    pub fn get(&self, id: Nonce) -> Option<ActionView> {
-        self.0.lock().iter().find(|job| job.id == id).cloned()
-    }
-
-    fn set(&self, id: Nonce, outcome: Outcome) {
-        let mut jobs = self.0.lock();
-        jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.outcome = Some(outcome.clone()));
-        let has_ended = |job: &ActionView| {
-            job.outcome.as_ref().is_some_and(|outcome| outcome.state != OutcomeState::Running)
-        };
-        let mut surplus = jobs.iter().filter(|job| has_ended(job)).count().saturating_sub(ENDED_JOBS_KEPT);
-        jobs.retain(|job| {
-            let goes = surplus > 0 && has_ended(job) && job.id != id;
-            surplus -= usize::from(goes);
-            !goes
-        });
-    }
 }
 
 /// One node's part.
@@ -167,45 +140,21 @@ async fn take_step(
     outcome
 }
 
-fn running(done: usize, total: usize) -> Outcome {
-    Outcome { progress: Some(Tally { done, total }), ..Outcome::new(OutcomeState::Running, "") }
-}
-
 async fn run(shared: &Arc<Shared>, id: Nonce, steps: &[Step], work: Work, is_reported: bool) -> Outcome {
-    let (stagger, total) = (Stagger(Mutex::new(Instant::now())), steps.len());
-    let (mut results, mut done, mut told) = (BTreeMap::<(bool, String), Vec<&str>>::new(), 0, Instant::now());
-    let stagger = &stagger;
+    let (stagger, mut results, mut told) =
+        (&Stagger(Mutex::new(Instant::now())), Results::of(steps.len()), Instant::now());
     let take = move |at: usize| async move { (at, take_step(shared, &steps[at], work, stagger).await) };
-    let mut ended = futures_util::stream::iter(0..total).map(take).buffer_unordered(NODES_AT_ONCE);
+    let mut ended = futures_util::stream::iter(0..steps.len()).map(take).buffer_unordered(NODES_AT_ONCE);
     while let Some((at, outcome)) = ended.next().await {
-        let key = outcome.map_or_else(|failure| (true, failure.message), |word| (false, word));
-        let has_room = !key.0 || results.len() < MAX_RESULTS || results.contains_key(&key);
-        let key = if has_room { key } else { (true, "it failed in another way; see `rackboot why`".into()) };
-        results.entry(key).or_default().push(&steps[at].name);
-        done += 1;
-        shared.bmcs.jobs.set(id, running(done, total));
+        results.add(&steps[at].name, outcome.map_err(|failure| failure.message));
+        shared.jobs.set(id, results.so_far());
         if is_reported && told.elapsed() > Duration::from_secs(1) {
             told = Instant::now();
             shared.sync.notice_change();
         }
     }
-    let failed: usize =
-        results.iter().filter(|((is_failure, _), _)| *is_failure).map(|(_, nodes)| nodes.len()).sum();
-    let results = results.into_iter().map(|((is_failure, message), nodes)| NodeResult {
-        count: nodes.len(),
-        nodes: fold(nodes),
-        is_failure,
-        message,
-    });
-    let ending = match failed {
-        0 => Outcome::new(OutcomeState::Done, ""),
-        _ => Outcome::new(OutcomeState::Failed, &format!("it failed on {failed} of {total}")),
-    };
-    Outcome { results: results.collect(), progress: Some(Tally { done, total }), ..ending }
+    results.finish()
 }
-
-/// Called with the final outcome, on a thread that may block.
-pub type OnEnd = fn(&Shared, Nonce, Outcome);
 
 /// With `dry_run`, it only says what it would do.
 pub fn start_job(
@@ -220,22 +169,13 @@ pub fn start_job(
         Work::Read => format!("read the BMC of {names}"),
         Work::Power(power) => shared.check_is_primary("controls power").map(|()| power.describe(&names))?,
     };
-    let job = ActionView {
-        id,
-        controller: String::new(),
-        what,
-        state: ActionState::Claimed,
-        outcome: Some(running(0, nodes.len())),
-    };
+    let job = jobs::job(id, what, Results::of(nodes.len()).so_far());
     if !dry_run {
         let (shared, steps) = (shared.clone(), steps(shared, inventory, nodes)?);
-        shared.bmcs.jobs.0.lock().push_back(job.clone());
+        shared.jobs.add(job.clone());
         shared.bmcs.lane().clone().spawn(async move {
             let outcome = run(&shared, id, &steps, work, on_end.is_some()).await;
-            shared.bmcs.jobs.set(id, outcome.clone());
-            if let Some(on_end) = on_end {
-                blocking(move || on_end(&shared, id, outcome)).await;
-            }
+            blocking(move || jobs::end(&shared, id, outcome, on_end)).await;
         });
     }
     Ok(job)

@@ -25,7 +25,7 @@ use rackboot_contract::model::{Digest, NodeId};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, watch};
 
-pub use self::jobs::{Jobs, Work, start_job};
+pub use self::jobs::{Work, start_job};
 use crate::serve::{Lanes, Shared};
 
 /// How many BMCs are read at once. Each gets a few connections.
@@ -35,7 +35,6 @@ const MAX_IPMI_CALLS: usize = 32;
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Bmcs {
-    pub jobs: Jobs,
     /// None until they are first needed.
     logins: Mutex<Option<logins::Logins>>,
     schedule: Mutex<schedule::Schedule>,
@@ -52,7 +51,6 @@ pub struct Bmcs {
 impl Default for Bmcs {
     fn default() -> Self {
         Self {
-            jobs: Jobs::default(),
             logins: Mutex::default(),
             schedule: Mutex::default(),
             switching: Mutex::default(),
@@ -91,7 +89,11 @@ impl Bmcs {
         outcome
     }
 
-    fn lane(&self) -> &Handle {
+    pub fn is_switching(&self, node: NodeId) -> bool {
+        self.switching.lock().contains(&node)
+    }
+
+    pub fn lane(&self) -> &Handle {
         self.lane.wait()
     }
 }

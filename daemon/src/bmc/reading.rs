@@ -6,7 +6,7 @@ use std::time::Duration;
 use rackboot_admin::http::blocking;
 use rackboot_admin::{Error, unix_ms};
 use rackboot_contract::api::BmcState;
-use rackboot_contract::hardware::{Identity, Origin, Survey};
+use rackboot_contract::hardware::{Identity, Origin, Survey, feature};
 use rackboot_contract::model::{Name, NodeId};
 
 use super::redfish::{self, Crawled};
@@ -15,17 +15,22 @@ use super::{Failure, contact, schedule};
 use crate::serve::Shared;
 use crate::store::hardware::{BMCS, BmcRecord};
 
+const CARDS: [&str; 3] = [feature::ACCELERATORS, feature::PCI, feature::DISKS];
 const PATIENCE: Duration = Duration::from_secs(900);
 
 fn store(shared: &Shared, target: &Target, machines: Vec<Crawled>) -> Result<(), Error> {
     shared.with_hardware(|file, writes| {
         let mut earlier = file.surveys_by(target.node)?;
-        for Crawled { path, mut features, .. } in machines {
+        for Crawled { path, mut features, is_on } in machines {
             let origin = Origin::Redfish { node: target.node, system: path };
             // A branch that could not be read this time deletes nothing, if the machine is still the same.
             let before = earlier.extract_if(.., |survey| survey.origin == origin).next();
             if before.is_some_and(|before| !before.identity.contradicts(&Identity::of(&features))) {
                 let mut kept = file.facts(&origin)?;
+                // While it is off, a BMC may list only some of its cards.
+                features.instances.retain(|name, _| {
+                    is_on || !CARDS.contains(&&**name) || !kept.instances.contains_key(name)
+                });
                 kept.overlay(features, false);
                 features = kept;
             }

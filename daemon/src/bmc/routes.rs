@@ -242,5 +242,5 @@ async fn show_action(State(shared): Server, Path(id): Path<Nonce>) -> Result<Jso
     let unknown = || {
         Error::NotFound(format!("there is no action {id}; the daemon may have restarted in the middle of it"))
     };
-    shared.bmcs.jobs.get(id).map(Json).ok_or_else(unknown)
+    shared.jobs.get(id).map(Json).ok_or_else(unknown)
 }

@@ -35,7 +35,7 @@ fn may_go_on(action: &ActionView, silence: Duration) -> bool {
 }
 
 /// Until each has an outcome or can have none.
-fn wait_for(client: &Client, actions: &mut [ActionView]) -> Result<()> {
+pub fn wait_for(client: &Client, actions: &mut [ActionView]) -> Result<()> {
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {elapsed}")?;
     let (bar, mut changed) = (
         ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear),

@@ -20,6 +20,10 @@ use serde::de::DeserializeOwned;
 use super::edits;
 use super::output::plain;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} did not answer")]
+pub struct Unanswered(String);
+
 pub struct Client {
     http: reqwest::blocking::Client,
     origin: String,
@@ -77,7 +81,7 @@ impl Client {
     fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
         let server = if self.token.is_some() { &self.origin } else { "the server" };
         let response = request.send().map_err(reqwest::Error::without_url);
-        let response = response.with_context(|| format!("{server} did not answer"))?;
+        let response = response.with_context(|| Unanswered(server.into()))?;
         Ok((
             response.status(),
             response.bytes().with_context(|| format!("the answer of {server} broke off"))?.into(),
@@ -90,6 +94,14 @@ impl Client {
 
     pub fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T> {
         self.succeed(self.request(Method::GET, path).query(query))
+    }
+
+    /// The inner error says that there is no such thing.
+    pub fn find<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Result<T>> {
+        match self.call(self.request(Method::GET, path).query(query))? {
+            Err((StatusCode::NOT_FOUND, failure)) if failure.code.is_none() => Ok(Err(error_of(failure))),
+            answer => answer.map(Ok).map_err(|(_, failure)| error_of(failure)),
+        }
     }
 
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: impl Into<Body>) -> Result<T> {

@@ -2,16 +2,20 @@
 
 mod access;
 mod actions;
+mod allocations;
 mod bmc;
 mod check;
 mod client;
 mod console;
 mod declare;
+mod devices;
 mod discover;
 mod domains;
 mod edits;
 mod facts;
 mod files;
+mod groups;
+mod hosts;
 mod import;
 mod nodes;
 mod objects;
@@ -26,6 +30,7 @@ mod sheet;
 mod status;
 mod sync;
 mod terminal;
+mod wait;
 mod why;
 
 use std::io::{ErrorKind, Write};
@@ -102,6 +107,20 @@ enum Command {
     /// List and edit profiles, which say what nodes boot
     #[command(subcommand)]
     Profile(profiles::Command),
+    /// List and edit groups, which choose nodes by their facts; export them to Slurm, Ansible or Prometheus
+    #[command(subcommand)]
+    Group(groups::Command),
+    /// List accelerators and the like, and take them out of use
+    #[command(subcommand)]
+    Device(devices::Command),
+    /// Take nodes for a purpose, and give them back
+    #[command(subcommand)]
+    Allocation(allocations::Command),
+    /// Adopt running machines over SSH
+    #[command(subcommand)]
+    Host(hosts::Command),
+    /// Wait until an object has a condition
+    Wait(wait::Request),
     /// List unknown machines, and make nodes of them
     #[command(subcommand)]
     Discover(discover::Command),
@@ -123,14 +142,17 @@ enum Command {
     /// List pool leases
     #[command(subcommand)]
     Lease(LeaseCommand),
-    /// Add or replace the nodes and profiles in a YAML or JSON file
+    /// Add or replace the objects in a YAML or JSON file, which may be Node Feature Discovery's
     Apply {
         /// The file, or - for standard input
         file: PathBuf,
+        /// Leave out the Go templates, taints, annotations and extended resources of rules
+        #[arg(long)]
+        skip_unsupported: bool,
         #[command(flatten)]
         flags: EditFlags,
     },
-    /// Print all nodes and profiles in the form that apply reads
+    /// Print all objects but allocations in the form that apply reads
     Export(Format),
     /// Follow a plane
     Join {
@@ -229,7 +251,14 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         Command::Lease(LeaseCommand::List(format)) => {
             format.show(client()?.get("leases", &[])?, status::describe_leases, out)
         }
-        Command::Apply { file, flags } => objects::apply(&client()?, &file, flags, out),
+        Command::Group(command) => groups::run(&client()?, command, out),
+        Command::Device(command) => devices::run(&client()?, command, out),
+        Command::Allocation(command) => allocations::run(&client()?, command, out),
+        Command::Host(command) => hosts::run(&client()?, command, out),
+        Command::Wait(request) => wait::run(&client()?, request, out),
+        Command::Apply { file, skip_unsupported, flags } => {
+            objects::apply(&client()?, &file, skip_unsupported, flags, out)
+        }
         Command::Export(format) => format.show(client()?.get("objects", &[])?, objects::describe, out),
         Command::Join { token, format } => sync::join(&client()?, token, format, out),
         Command::Leave(format) => format.show(client()?.post("sync/leave", "")?, output::describe_done, out),

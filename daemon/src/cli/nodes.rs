@@ -17,7 +17,7 @@ use super::output::{Format, ago, fields, or_dash, span, table};
 use super::{actions, declare, facts, import, why};
 
 pub const NODES_HELP: &str =
-    "Names, host ranges or labels, such as n1,n2 or 'r[1-2]n[01-40]' or rack=r1 or all";
+    "Names, host ranges, groups or labels, such as n1,n2 or 'r[1-2]n[01-40]' or @gpu or rack=r1 or all";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -55,7 +55,7 @@ pub enum Command {
     Add {
         name: Name,
         #[command(flatten)]
-        fields: Fields,
+        fields: Box<Fields>,
         #[command(flatten)]
         flags: EditFlags,
     },
@@ -74,7 +74,7 @@ pub enum Command {
         #[arg(long)]
         name: Option<Name>,
         #[command(flatten)]
-        fields: Fields,
+        fields: Box<Fields>,
         /// Clear mac, ip, ipv6, bmc, switch_port, serial, profile, firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY or interfaces.NAME
         #[arg(long, value_name = "FIELD")]
         unset: Vec<String>,
@@ -242,7 +242,7 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
     }
 }
 
-fn pairs(map: &BTreeMap<Key, String>) -> String {
+fn pairs(map: &BTreeMap<impl std::fmt::Display, String>) -> String {
     map.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
 }
 
@@ -316,6 +316,8 @@ fn describe(view: NodeView, out: &mut String) -> Result<()> {
         ("local boot", text(node.local_boot)),
         ("labels", Some(pairs(&node.labels))),
         ("vars", Some(pairs(&node.vars))),
+        ("derived", Some(pairs(&view.derived_labels))),
+        ("groups", words(&view.groups.iter().map(|name| text(Some(name))).collect::<Vec<_>>())),
     ];
     let last = ("last event", view.last_event.as_ref().map(|last| why::line_of(last).join("  ")));
     fields(

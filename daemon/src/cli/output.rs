@@ -19,6 +19,10 @@ pub struct Format {
 impl Format {
     pub const JSON: Self = Self { json: true };
 
+    pub fn is_json(self) -> bool {
+        self.json
+    }
+
     pub fn show<T: Serialize>(
         self,
         value: T,

@@ -34,11 +34,14 @@ pub enum Command {
 #[derive(Args)]
 pub struct Choice {
     /// Names, host ranges or labels, or all
-    #[arg(required_unless_present = "profiles")]
+    #[arg(required_unless_present_any = ["profiles", "definitions"])]
     nodes: Option<Selector>,
     /// The override of this profile; may be repeated
     #[arg(long = "profile", value_name = "NAME")]
     profiles: Vec<Name>,
+    /// The override of this group, feature rule, device profile or the like; may be repeated
+    #[arg(long = "group", value_name = "NAME")]
+    definitions: Vec<Name>,
     /// Only this field, such as profile or labels.rack; may be repeated
     #[arg(long = "field", value_name = "FIELD")]
     fields: Vec<String>,
@@ -51,8 +54,19 @@ pub struct Choice {
 
 impl Choice {
     fn into_request(self, wait_seconds: Option<u16>) -> (OverrideChoice, EditFlags) {
-        let Self { nodes, profiles, fields, controller, flags } = self;
-        (OverrideChoice { nodes, profiles, fields, controller, wait_seconds, dry_run: flags.dry_run }, flags)
+        let Self { nodes, profiles, definitions, fields, controller, flags } = self;
+        (
+            OverrideChoice {
+                nodes,
+                profiles,
+                definitions,
+                fields,
+                controller,
+                wait_seconds,
+                dry_run: flags.dry_run,
+            },
+            flags,
+        )
     }
 }
 

@@ -1,6 +1,9 @@
-//! Discovery: storing what machines show and report, and making nodes of them. No boot of a node waits on it.
+//! Discovery: storing what machines show and report, making nodes of them, and deriving their traits.
+//! No boot of a node waits on it.
 
 mod approving;
+mod deriving;
+pub mod devices;
 mod enrolling;
 pub mod probing;
 pub mod routes;
@@ -21,11 +24,14 @@ use tokio::sync::Notify;
 pub use self::sightings::store as store_sightings;
 use crate::serve::{Check, Lanes, Shared};
 use crate::store::hardware::{HardwareFile, Writes};
+use crate::sync::Follower;
 
 /// While machines are on their way to the probe, or an enrolment has failed.
 const LOOK_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Hardware {
+    /// Held while devices and sheets are worked out. Take it before the intent's file.
+    deriving: Mutex<()>,
     /// No packet loop takes it. Take it after the intent's file.
     pub file: Mutex<HardwareFile>,
     probes: Mutex<probing::Probes>,
@@ -37,6 +43,7 @@ pub struct Hardware {
 impl Hardware {
     pub fn new(file: HardwareFile) -> Self {
         Self {
+            deriving: Mutex::default(),
             file: Mutex::new(file),
             probes: Mutex::default(),
             is_changed: AtomicBool::new(true),
@@ -108,12 +115,25 @@ fn review(shared: &Shared) -> Result<(), Error> {
         return Ok(());
     }
     shared.bmcs.notice_change();
-    let may_enrol = enrolling::is_awaited(&tables.intent.inventory) && !shared.sync.is_secondary();
-    let observed =
-        if may_enrol || shared.sync.is_following() { shared.observed()? } else { Observed::default() };
+    // Whether it is a secondary is not known before.
+    Follower::of(shared).review();
+    let (inventory, is_primary) = (&tables.intent.inventory, !shared.sync.is_secondary());
+    let (may_enrol, may_derive) = (
+        is_primary && enrolling::is_awaited(inventory),
+        is_primary && deriving::is_needed(shared, inventory)?,
+    );
+    let observed = if may_enrol || may_derive || shared.sync.is_following() {
+        shared.observed()?
+    } else {
+        Observed::default()
+    };
     let enrolled = if may_enrol { enrolling::enrol(shared, &observed) } else { Ok(()) };
     shared.conditions.report(Check::NodesEnrolled, &enrolled);
-    shared.sync.note_hardware(views::marks(&observed, &tables.intent.inventory));
+    if may_derive || (is_primary && inventory.traits.basis != 0) {
+        deriving::refresh(shared, &observed, &shared.tables.load_full().intent.inventory)?;
+    }
+    deriving::report_conditions(shared);
+    shared.sync.note_hardware(views::marks(&observed, inventory));
     Ok(())
 }
 

@@ -13,10 +13,10 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{approving, views};
+use super::{approving, devices, views};
 use crate::serve::Shared;
 
-type Server = State<Arc<Shared>>;
+pub(super) type Server = State<Arc<Shared>>;
 
 pub fn router() -> OpenApiRouter<Arc<Shared>> {
     OpenApiRouter::new()
@@ -24,6 +24,7 @@ pub fn router() -> OpenApiRouter<Arc<Shared>> {
         .routes(routes!(approve_unknown))
         .routes(routes!(forget_unknown))
         .routes(routes!(check_expected))
+        .routes(routes!(devices::command_devices))
 }
 
 #[derive(Deserialize, IntoParams)]

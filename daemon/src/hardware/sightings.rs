@@ -8,7 +8,7 @@ use rackboot_contract::model::NodeId;
 
 use super::probing;
 use crate::serve::Shared;
-use crate::store::hardware::{BMCS, BOARDS, HardwareFile, SIGHTINGS, Writes};
+use crate::store::hardware::{BMCS, BOARDS, DEVICES, HardwareFile, SIGHTINGS, Writes};
 
 /// Anyone on the link can invent a machine. Past this, those go first that were seen longest ago and never reported.
 const MAX_UNKNOWN: usize = 4096;
@@ -105,6 +105,7 @@ pub(super) fn drop_removed(
     for id in stored.into_iter().filter(|id| !ids.contains(id)) {
         writes.remove(BMCS, id);
         writes.remove(BOARDS, id);
+        writes.remove(DEVICES, id);
         let origins: Vec<Origin> = file.surveys_by(id)?.into_iter().map(|survey| survey.origin).collect();
         origins.iter().for_each(|origin| writes.remove_survey(origin));
     }

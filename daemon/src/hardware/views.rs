@@ -3,8 +3,9 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hashbrown::HashMap;
-use rackboot_admin::{Backend, Error};
+use rackboot_admin::{Backend, Error, unix_ms};
 use rackboot_contract::api::{FactSource, Finding, Hardware, MachineState, UnknownMachine};
+use rackboot_contract::hardware::devices::{self, DeviceSource};
 use rackboot_contract::hardware::{self, Fit, Machine, Observed, Origin, Position, Summary, fits};
 use rackboot_contract::inventory::Inventory;
 use rackboot_contract::model::NodeId;
@@ -12,7 +13,7 @@ use rackboot_netboot::event::Subject;
 
 use super::probing::Stage;
 use crate::serve::Shared;
-use crate::store::hardware::{BOARDS, SUMMARIES};
+use crate::store::hardware::{BOARDS, DEVICES, SUMMARIES};
 
 /// A machine's record without what is large, which is read only when it is needed.
 pub struct Outline {
@@ -22,7 +23,7 @@ pub struct Outline {
 }
 
 impl Outline {
-    fn of(machine: &Machine<'_>) -> Self {
+    pub(super) fn of(machine: &Machine<'_>) -> Self {
         let heard = machine
             .sightings
             .iter()
@@ -59,16 +60,34 @@ impl Outline {
         })
     }
 
-    pub fn whole(&self, shared: &Shared) -> Result<Hardware, Error> {
+    /// With `tracks`, the devices are as they will be once the sources' last facts are taken in.
+    fn read(&self, shared: &Shared, tracks: bool) -> Result<Hardware, Error> {
         let mut hardware = Hardware { features: self.hardware.features.clone(), ..self.brief(shared)? };
         shared.with_hardware(|file, _| {
-            for origin in &self.origins {
-                hardware.features.overlay(file.facts(origin)?, origin.is_bmc());
+            if let Some(node) = self.node {
+                hardware.earlier_boards = file.get(BOARDS, node)?.unwrap_or_default();
+                hardware.devices = file.get_packed(DEVICES, node)?.unwrap_or_default();
             }
-            hardware.earlier_boards =
-                self.node.map(|node| file.get(BOARDS, node)).transpose()?.flatten().unwrap_or_default();
+            for (position, origin) in self.origins.iter().enumerate() {
+                let facts = file.facts(origin)?;
+                if tracks
+                    && self.origins[position + 1..].iter().all(|later| later.is_bmc() != origin.is_bmc())
+                {
+                    let source = if origin.is_bmc() { DeviceSource::Redfish } else { DeviceSource::Probe };
+                    devices::track(&mut hardware.devices, source, &facts, unix_ms());
+                }
+                hardware.features.overlay(facts, origin.is_bmc());
+            }
             Ok(hardware)
         })
+    }
+
+    pub fn whole(&self, shared: &Shared) -> Result<Hardware, Error> {
+        self.read(shared, false)
+    }
+
+    pub(super) fn tracked(&self, shared: &Shared) -> Result<Hardware, Error> {
+        self.read(shared, true)
     }
 }
 
@@ -90,12 +109,23 @@ pub(super) fn marks(observed: &Observed, inventory: &Inventory) -> Vec<(NodeId, 
     if observed.sightings.is_empty() && observed.surveys.is_empty() {
         return Vec::new();
     }
-    let mark = |machine: &Machine<'_>| {
-        let times: Vec<u64> = machine.surveys.iter().map(|survey| survey.unix_ms).collect();
-        let content = (times, machine.macs(), machine.switch_ports());
-        Some((machine.node?.id(), BuildHasherDefault::<DefaultHasher>::default().hash_one(content)))
-    };
-    observed.machines(inventory).iter().filter_map(mark).collect()
+    observed
+        .machines(inventory)
+        .iter()
+        .filter_map(|machine| Some((machine.node?.id(), mark_of(machine))))
+        .collect()
+}
+
+pub(super) fn mark_of(machine: &Machine<'_>) -> u64 {
+    let times: Vec<u64> = machine.surveys.iter().map(|survey| survey.unix_ms).collect();
+    let asked =
+        machine.sightings.first().map(|one| (one.firmware.map(|firmware| firmware as u8), &one.vendor_class));
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((
+        times,
+        asked,
+        machine.macs(),
+        machine.switch_ports(),
+    ))
 }
 
 /// All of them in brief, or in whole the one that is `called` so.

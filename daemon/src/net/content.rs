@@ -187,6 +187,9 @@ impl Download<'_> {
                     }
                 }
                 self.shared.record_from(self.client, Event::Up);
+                if self.shared.tables.load().intent.inventory.bindings.get(node).is_some() {
+                    self.shared.allocations.notice_call();
+                }
             }
             Role::Probe(call) => return self.answer_probe(call, is_for_real).await,
             _ => {}

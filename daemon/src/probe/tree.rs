@@ -1,19 +1,41 @@
-//! A folder of sysfs or procfs, or of a copy of them.
+//! A folder of sysfs or procfs, or of a copy of them on disk or in memory.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rackboot_contract::selector::natural_order;
 
-pub struct Tree(PathBuf);
+/// What another machine has sent of its files, by absolute path. None of it touches this machine's disk.
+#[derive(Default)]
+pub struct Listing {
+    pub files: BTreeMap<PathBuf, String>,
+    pub links: BTreeMap<PathBuf, String>,
+}
 
-impl Tree {
+pub struct Tree<'a>(PathBuf, Option<&'a Listing>);
+
+impl Listing {
+    /// The rest of each path that starts with `folder`.
+    fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let within = move |map: &'a BTreeMap<PathBuf, String>| {
+            map.range(folder.to_owned()..).map_while(move |(path, _)| path.strip_prefix(folder).ok())
+        };
+        within(&self.files).chain(within(&self.links))
+    }
+}
+
+impl<'a> Tree<'a> {
     pub fn at(path: &Path) -> Self {
-        Self(path.into())
+        Self(path.into(), None)
+    }
+
+    pub fn of(listing: &'a Listing) -> Self {
+        Self("/".into(), Some(listing))
     }
 
     pub fn below(&self, path: &str) -> Self {
-        Self(self.0.join(path))
+        Self(if path.is_empty() { self.0.clone() } else { self.0.join(path) }, self.1)
     }
 
     pub fn name(&self) -> String {
@@ -21,11 +43,14 @@ impl Tree {
     }
 
     pub fn has(&self, path: &str) -> bool {
-        self.0.join(path).symlink_metadata().is_ok()
+        let path = self.0.join(path);
+        self.1
+            .map_or_else(|| path.symlink_metadata().is_ok(), |listing| listing.below(&path).next().is_some())
     }
 
     pub fn bytes(&self, path: &str) -> Option<Vec<u8>> {
-        fs::read(self.0.join(path)).ok()
+        let path = self.0.join(path);
+        self.1.map_or_else(|| fs::read(&path).ok(), |listing| Some(listing.files.get(&path)?.clone().into()))
     }
 
     pub fn text(&self, path: &str) -> Option<String> {
@@ -43,8 +68,11 @@ impl Tree {
 
     /// Where a symbolic link points, which a partial copy may lack.
     pub fn target(&self, path: &str) -> Option<String> {
-        let link = if path.is_empty() { self.0.clone() } else { self.0.join(path) };
-        Some(fs::read_link(link).ok()?.to_string_lossy().into_owned())
+        let link = self.below(path).0;
+        self.1.map_or_else(
+            || Some(fs::read_link(&link).ok()?.to_string_lossy().into_owned()),
+            |listing| listing.links.get(&link).cloned(),
+        )
     }
 
     pub fn target_name(&self, path: &str) -> Option<String> {
@@ -53,8 +81,14 @@ impl Tree {
 
     /// In the order in which people count.
     pub fn children(&self, path: &str) -> Option<Vec<Self>> {
-        let mut all: Vec<Self> =
-            fs::read_dir(self.0.join(path)).ok()?.flatten().map(|entry| Self(entry.path())).collect();
+        let folder = self.below(path).0;
+        let paths: BTreeSet<PathBuf> = match self.1 {
+            None => fs::read_dir(&folder).ok()?.flatten().map(|entry| entry.path()).collect(),
+            Some(listing) => self.has(path).then(|| {
+                listing.below(&folder).filter_map(|rest| Some(folder.join(rest.iter().next()?))).collect()
+            })?,
+        };
+        let mut all: Vec<Self> = paths.into_iter().map(|path| Self(path, self.1)).collect();
         all.sort_by(|a, b| natural_order(&a.name(), &b.name()));
         Some(all)
     }

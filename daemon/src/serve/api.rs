@@ -16,6 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{Shared, installs, metrics, status};
+use crate::hosts;
 
 type Reloads = mpsc::Sender<oneshot::Sender<Result<()>>>;
 
@@ -24,6 +25,7 @@ fn own_router() -> OpenApiRouter<Arc<Shared>> {
     router
         .routes(routes!(reload))
         .routes(routes!(installs::install))
+        .routes(routes!(hosts::command_hosts))
         .merge(crate::sync::routes::router())
         .merge(crate::hardware::routes::router())
         .merge(crate::bmc::routes::router())

@@ -1,13 +1,20 @@
 //! The daemon as the admin routes see it.
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use rackboot_admin::artifacts::Fault;
-use rackboot_admin::{Backend, Error, IntentStore, Machine, Snapshot, views};
-use rackboot_contract::api::{Artifact, Hardware, InstallView, NodeView, Rendering, TimelineEntry};
+use rackboot_admin::{Actor, Availability, Backend, Error, IntentStore, Machine, Snapshot, views};
+use rackboot_contract::allocation::Allocation;
+use rackboot_contract::api::{
+    AllocationView, Artifact, Condition, Hardware, HostView, InstallView, NodeView, ObjectKind, Rendering,
+    TimelineEntry,
+};
+use rackboot_contract::features::SheetStore;
 use rackboot_contract::hardware::Summary;
+use rackboot_contract::hardware::devices::Device;
 use rackboot_contract::inventory::{NodeRef, PortRef};
-use rackboot_contract::model::{Digest, NodeId};
+use rackboot_contract::model::{Digest, Name, NodeId};
 use rackboot_netboot::boot::Script;
 use rackboot_netboot::event::Subject;
 use rackboot_netboot::tables::Tables;
@@ -15,7 +22,9 @@ use rackboot_netboot::tables::Tables;
 use super::viewer::Viewer;
 use super::{Check, Shared};
 use crate::hardware::views::outlines;
-use crate::history;
+use crate::store::hardware::DEVICES;
+use crate::sync::Follower;
+use crate::{allocations, history, hosts};
 
 pub(super) fn snapshot_of(tables: &Tables) -> Snapshot {
     Snapshot { intent: tables.intent.clone(), addressing: tables.site.addressing.clone() }
@@ -109,6 +118,43 @@ impl Backend for Shared {
             );
         }
         Ok(())
+    }
+
+    fn sheet_store(&self) -> Option<&dyn SheetStore> {
+        (!self.sync.is_secondary()).then_some(self)
+    }
+
+    fn devices(&self, node: NodeId) -> Result<Vec<Device>, Error> {
+        Ok(self.with_hardware(|file, _| file.get_packed(DEVICES, node))?.unwrap_or_default())
+    }
+
+    fn availability(&self, snapshot: &Snapshot) -> Result<Availability, Error> {
+        Follower::of(self).review();
+        let free = allocations::free_nodes(self, &snapshot.intent).into_iter().map(NodeRef::id);
+        Ok(Availability { free: free.collect(), ..Availability::default() })
+    }
+
+    fn allocations(&self) -> Result<Vec<AllocationView>, Error> {
+        allocations::views(self)
+    }
+
+    fn add_allocation(self: Arc<Self>, allocation: Allocation, who: &Actor) -> Result<(), Error> {
+        allocations::add(&self, allocation, who)
+    }
+
+    fn remove_allocation(self: Arc<Self>, name: &Name, who: &Actor) -> Result<(), Error> {
+        allocations::remove(&self, name, who)
+    }
+
+    fn hosts(&self) -> Result<Vec<HostView>, Error> {
+        hosts::views(self)
+    }
+
+    fn server_conditions(&self, kind: ObjectKind, _: &str) -> Result<Vec<Condition>, Error> {
+        match kind {
+            ObjectKind::Domain => Err(Error::BadRequest("only a plane has domains".into())),
+            _ => Ok(super::status::summary(self).conditions),
+        }
     }
 
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error> {

@@ -23,10 +23,12 @@ pub enum Check {
     HardwareStored,
     NodesEnrolled,
     BmcsTrusted,
+    DevicesHealthy,
+    ProfilesDistinct,
 }
 
 /// Each check with its reason when it fails, and what that means for the operator.
-const CHECKS: [(Check, &str, &str); 15] = [
+const CHECKS: [(Check, &str, &str); 17] = [
     (Check::ConfigurationApplied, "ReloadRefused", "the previous configuration goes on serving"),
     (Check::Listening, "CannotListen", "rackboot keeps trying"),
     (Check::NetworksServed, "Waiting", "serving starts as soon as that changes"),
@@ -70,6 +72,8 @@ const CHECKS: [(Check, &str, &str); 15] = [
     ),
     (Check::NodesEnrolled, "Refused", "rackboot keeps trying"),
     (Check::BmcsTrusted, "NeedsOperator", "see `rackboot bmc list`"),
+    (Check::DevicesHealthy, "DeviceFault", "see `rackboot device list --unhealthy`"),
+    (Check::ProfilesDistinct, "Tie", "they boot as before until you raise one with --priority"),
 ];
 
 /// The message of each check that fails.

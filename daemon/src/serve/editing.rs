@@ -1,5 +1,6 @@
 //! Changing the intent: for an operator, for the plane, or because files have arrived.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -7,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use rackboot_admin::{Actor, Error, IntentStore, Snapshot, edit, unix_ms};
+use rackboot_contract::allocation;
 use rackboot_contract::edit::{Changes, Plan, Problem};
 use rackboot_contract::intent::{Cause, Installs, Intent};
+use rackboot_contract::inventory::Inventory;
 use rackboot_contract::model::{Digest, Mac, NodeId, Revision};
 use rackboot_contract::selector::{abridged, fold};
 use rackboot_netboot::tables::Tables;
@@ -16,7 +19,8 @@ use serde::de::DeserializeOwned;
 
 use super::backend::snapshot_of;
 use super::{Check, Shared};
-use crate::store::{IntentFile, Part, PartChange};
+use crate::hosts::Host;
+use crate::store::{IntentFile, Part, PartChange, StoredBook};
 
 /// How long the files of a profile that upstream removed stay, for boots that are under way.
 const LINGER: Duration = Duration::from_secs(3600);
@@ -27,11 +31,13 @@ pub(super) struct GuardedIntent {
     is_served: bool,
     /// When a revision last left the served ones.
     last_retirement: Instant,
+    /// What to add to the uptime to carry on the book's stored clock.
+    book_clock_at_start: Option<u64>,
 }
 
 impl GuardedIntent {
     pub fn new(file: IntentFile) -> Self {
-        Self { file, is_served: false, last_retirement: Instant::now() }
+        Self { file, is_served: false, last_retirement: Instant::now(), book_clock_at_start: None }
     }
 }
 
@@ -55,6 +61,7 @@ impl Shared {
         });
         self.sync.notice_change();
         self.hardware.notice_change();
+        self.allocations.notice_change();
     }
 
     /// `deed` is what a secondary never does, such as `installs`.
@@ -70,6 +77,14 @@ impl Shared {
     pub(super) fn failure_of(&self, check: Check) -> Error {
         Error::Storage(self.conditions.failure(check).unwrap_or_default())
     }
+}
+
+fn unreadable(error: anyhow::Error) -> Error {
+    Error::Storage(format!("{error:#}"))
+}
+
+fn derives_alike(a: &Inventory, b: &Inventory) -> bool {
+    (Arc::ptr_eq(&a.traits, &b.traits) || a.traits == b.traits) && a.bindings == b.bindings
 }
 
 impl Editing<'_> {
@@ -104,7 +119,20 @@ impl Editing<'_> {
 
     pub fn read_part<T: DeserializeOwned>(&mut self, part: Part) -> Result<Option<T>, Error> {
         self.refresh()?;
-        self.intent.file.read_part(part).map_err(|error| Error::Storage(format!("{error:#}")))
+        self.intent.file.read_part(part).map_err(unreadable)
+    }
+
+    /// With the time on its clock.
+    pub fn book(&mut self) -> Result<(Arc<StoredBook>, u64), Error> {
+        self.refresh()?;
+        let stored = self.intent.file.book().map_err(unreadable)?;
+        let at_start = *self.intent.book_clock_at_start.get_or_insert(stored.clock_seconds);
+        Ok((stored, at_start + self.shared.clock.uptime().as_secs()))
+    }
+
+    pub fn hosts(&mut self) -> Result<Vec<Host>, Error> {
+        self.refresh()?;
+        self.intent.file.hosts().map_err(unreadable)
     }
 
     fn note_write(&mut self, written: anyhow::Result<()>) -> Result<(), Error> {
@@ -149,7 +177,11 @@ impl Editing<'_> {
         next.installs = previous.installs.clone();
         let interims =
             next.interims_after(&previous, cause, |revision| shared.artifacts.has_all_of(revision));
-        let written = self.intent.file.commit(changes, &interims, parts);
+        let Inventory { traits, bindings, .. } = &*next.inventory;
+        let derived = (!derives_alike(&next.inventory, &previous.inventory))
+            .then(|| Part::Derived.set(&(&**traits, &**bindings)));
+        let parts = derived.map_or(Cow::Borrowed(parts), |derived| [parts, &[derived]].concat().into());
+        let written = self.intent.file.commit(changes, &interims, &parts);
         self.note_write(written)?;
         let next = Arc::new(next.with_interims(interims));
         shared.serve_intent(next.clone());
@@ -161,6 +193,21 @@ impl Editing<'_> {
         }
         self.remove_unnamed(&next, &previous.boot_files().map(|file| file.sha256).collect::<Vec<_>>());
         Ok(())
+    }
+
+    /// Serves `inventory`, which differs from the served one in its traits or bindings at most.
+    pub fn store_derived(&mut self, inventory: Inventory, parts: &[PartChange]) -> Result<(), Error> {
+        let current = self.current(false)?.intent;
+        match derives_alike(&inventory, &current.inventory) {
+            true if parts.is_empty() => Ok(()),
+            true => self.store_parts(parts),
+            false => self.store(
+                &Changes::default(),
+                current.with_inventory(inventory, &current),
+                Cause::Upstream,
+                parts,
+            ),
+        }
     }
 
     /// Upstream's files stay even if a local edit has no use for them, so that it can be undone offline.
@@ -250,6 +297,12 @@ impl IntentStore for Editing<'_> {
             return Err(Error::Refused(vec![Problem::general(
                 "only a plane has domains, and this is a controller",
             )]));
+        }
+        if !self.shared.tables.load().intent_lost {
+            let needs = allocation::needs_of(self.book()?.0.book.allocations(), &plan.changes);
+            if !needs.is_empty() {
+                return Err(Error::Refused(needs));
+            }
         }
         self.note_waiting(plan);
         if self.shared.sync.is_following() && !plan.changes.is_empty() && !plan.ends_overrides {

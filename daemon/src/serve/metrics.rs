@@ -121,6 +121,12 @@ impl Reading {
                 "Open transfers and connections",
                 by("protocol", open.map(|(name, slots)| (name, slots.in_use() as u64))),
             ),
+            (
+                "fact_evaluations",
+                Counter,
+                "Times that a node's facts were run through the rules",
+                only(read(&counters.evaluations)),
+            ),
             ("nodes", Gauge, "Known nodes", only(status.readiness.nodes as u64)),
             (
                 "nodes_bootable",

@@ -17,15 +17,14 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rackboot_admin::process;
-use rackboot_netboot::site::Site;
-use sd_notify::NotifyState;
-use tokio::signal::unix::{SignalKind, signal};
-
 pub use conditions::Check;
 pub use editing::Editing;
 pub use lanes::Lanes;
+use rackboot_admin::process;
+use rackboot_netboot::site::Site;
+use sd_notify::NotifyState;
 pub use shared::Shared;
+use tokio::signal::unix::{SignalKind, signal};
 pub use viewer::readiness;
 
 use self::supervisor::Supervisor;
@@ -57,6 +56,7 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     let mut reload_requests = api::start(shared.clone(), &socket_path)?;
     crate::sync::start(&shared, &lanes);
     crate::hardware::start(&shared, &lanes);
+    crate::allocations::start_keeping(&shared, &lanes);
     lanes.feed_watchdog();
     process::notify(&[NotifyState::Ready]);
     tracing::info!(

@@ -24,9 +24,12 @@ use rackboot_netboot::tables::Tables;
 
 use super::conditions::{Check, Conditions};
 use super::editing::GuardedIntent;
+use crate::allocations::Allocations;
 use crate::bmc::Bmcs;
 use crate::hardware::Hardware;
 use crate::history::History;
+use crate::hosts::Hosts;
+use crate::jobs::Jobs;
 use crate::net::lease_writer::Job;
 use crate::net::{DnsState, Slot, Slots};
 use crate::store::{CopyFile, StateDir};
@@ -44,6 +47,9 @@ pub struct Shared {
     pub copies: CopyFile,
     pub hardware: Hardware,
     pub bmcs: Bmcs,
+    pub jobs: Jobs,
+    pub allocations: Allocations,
+    pub hosts: Hosts,
     /// The artifacts on whose check downloads are waiting.
     pub verifying: Mutex<HashMap<Digest, Arc<tokio::sync::Mutex<()>>>>,
     pub lease_writer: SyncSender<Job>,
@@ -83,6 +89,8 @@ pub struct Counters {
     pub http_bytes: AtomicU64,
     /// Replies that the kernel would not take.
     pub unsent: AtomicU64,
+    /// How often a node's facts were run through the rules.
+    pub evaluations: AtomicU64,
 }
 
 impl Shared {
@@ -114,6 +122,9 @@ impl Shared {
             copies: state.copies(),
             hardware: Hardware::new(state.hardware()),
             bmcs: Bmcs::default(),
+            jobs: Jobs::default(),
+            allocations: Allocations::default(),
+            hosts: Hosts::new(state.ssh()),
             verifying: Mutex::default(),
             lease_writer,
             clock: Clock { started, at_start },

@@ -2,6 +2,7 @@
 //!
 //! These are JSON, as the contract's messages are, so a field can be added with a default.
 
+use rackboot_contract::allocation::{Book, Share};
 use rackboot_contract::layers::Losses;
 use rackboot_contract::model::{Digest, Name};
 use rackboot_contract::sync::{Generation, Hold, Joined, Nonce, Outcome, SetAside};
@@ -24,10 +25,22 @@ pub enum Part {
     Unfinished,
     /// The logins for BMCs. They have nothing to do with upstream, but are intent, and as secret as its credential.
     Logins,
+    /// The rest have nothing to do with upstream either. These are the nodes' traits and bindings.
+    Derived,
+    Book,
+    Hosts,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct StoredBook {
+    pub book: Book,
+    /// The book's clock when it was stored.
+    pub clock_seconds: u64,
 }
 
 /// A part's new content. None removes it.
-pub struct PartChange(pub(super) Part, pub(super) Option<Vec<u8>>);
+#[derive(Clone)]
+pub struct PartChange(pub Part, pub(super) Option<Vec<u8>>);
 
 impl Part {
     pub(super) fn key(self) -> &'static str {
@@ -40,6 +53,9 @@ impl Part {
             Self::Session => "session",
             Self::Unfinished => "unfinished",
             Self::Logins => "logins",
+            Self::Derived => "derived",
+            Self::Book => "allocations",
+            Self::Hosts => "hosts",
         }
     }
 
@@ -116,6 +132,9 @@ pub struct Following {
     pub clock_seconds: u64,
     /// The latest that were claimed, oldest first.
     pub actions: Vec<(Nonce, Outcome)>,
+    /// Those of the accepted intent.
+    #[serde(default)]
+    pub shares: Vec<Share>,
 }
 
 impl Following {
@@ -128,6 +147,7 @@ impl Following {
             losses: Losses::default(),
             clock_seconds: 0,
             actions: Vec::new(),
+            shares: Vec::new(),
         }
     }
 

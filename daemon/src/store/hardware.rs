@@ -1,9 +1,11 @@
-//! Sightings, facts and what is known of BMCs, in a file of their own. Values are JSON, and facts are compressed.
+//! Sightings, facts, devices and what is known of BMCs, in a file of their own. Most values are JSON.
 
 use std::marker::PhantomData;
 
 use anyhow::{Result, anyhow};
+use hashbrown::HashMap;
 use rackboot_contract::api::{BmcState, Board};
+use rackboot_contract::hardware::devices::Device;
 use rackboot_contract::hardware::{Features, Observed, Origin, Sighting, Summary, Survey};
 use rackboot_contract::model::{Digest, Mac, NodeId};
 use redb::{ReadableTableMetadata, TableDefinition};
@@ -23,7 +25,11 @@ pub const SIGHTINGS: Table<Sighting> = Table("sightings", PhantomData);
 pub const SURVEYS: Table<Survey> = Table("surveys", PhantomData);
 pub const SUMMARIES: Table<Summary> = Table("summaries", PhantomData);
 const FACTS: &str = "facts";
-/// These two are by node id.
+/// The rest are by node id. A mark changes whenever what a sheet was made of does.
+pub const MARKS: Table<u64> = Table("marks", PhantomData);
+const SHEETS: &str = "sheets";
+/// Compressed.
+pub const DEVICES: Table<Vec<Device>> = Table("devices", PhantomData);
 pub const BMCS: Table<BmcRecord> = Table("bmcs", PhantomData);
 pub const BOARDS: Table<Vec<Board>> = Table("boards", PhantomData);
 
@@ -72,6 +78,18 @@ impl Writes {
             key.to_string(),
             Some(serde_json::to_vec(value).expect("our types have only text keys")),
         ));
+    }
+
+    pub fn put_packed<T: Serialize>(&mut self, table: Table<T>, key: impl ToString, value: &T) {
+        self.0.push((table.0, key.to_string(), Some(pack(value))));
+    }
+
+    pub fn put_sheet(&mut self, node: NodeId, sheet: Vec<u8>) {
+        self.0.push((SHEETS, node.to_string(), Some(sheet)));
+    }
+
+    pub fn remove_sheet(&mut self, node: NodeId) {
+        self.0.extend([SHEETS, MARKS.0].map(|table| (table, node.to_string(), None)));
     }
 
     pub fn remove<T>(&mut self, table: Table<T>, key: impl ToString) {
@@ -142,27 +160,62 @@ impl HardwareFile {
         self.all(SURVEYS, &Origin::Redfish { node, system: String::new() }.to_string())
     }
 
-    pub fn facts(&mut self, origin: &Origin) -> Result<Features> {
-        let (key, mut found) = (origin.to_string(), Features::default());
-        self.scan(FACTS, [&key, &key], &mut |_, bytes| unpack(bytes).map(|features| found = features))?;
+    pub fn get_packed<T: DeserializeOwned>(
+        &mut self,
+        table: Table<T>,
+        key: impl ToString,
+    ) -> Result<Option<T>> {
+        let (key, mut found) = (key.to_string(), None);
+        self.scan(table.0, [&key, &key], &mut |_, bytes| unpack(bytes).map(|value| found = Some(value)))?;
         Ok(found)
     }
 
-    /// The nodes that have a BMC's record or earlier boards.
+    pub fn facts(&mut self, origin: &Origin) -> Result<Features> {
+        Ok(self.get_packed(Table(FACTS, PhantomData), origin)?.unwrap_or_default())
+    }
+
+    fn each_node(&mut self, table: &str, visit: &mut dyn FnMut(NodeId, &[u8]) -> Result<()>) -> Result<()> {
+        self.scan(table, ["", "g"], &mut |key, bytes| visit(key.parse()?, bytes))
+    }
+
+    pub fn each_sheet(&mut self, visit: &mut dyn FnMut(NodeId, &[u8])) -> Result<()> {
+        self.each_node(SHEETS, &mut |node, sheet| {
+            visit(node, sheet);
+            Ok(())
+        })
+    }
+
+    pub fn marks(&mut self) -> Result<HashMap<NodeId, u64>> {
+        let mut marks = HashMap::new();
+        self.each_node(MARKS.0, &mut |node, json| Ok(_ = marks.insert(node, serde_json::from_slice(json)?)))?;
+        Ok(marks)
+    }
+
+    /// The nodes that have a BMC's record, earlier boards or devices.
     pub fn nodes(&mut self) -> Result<Vec<NodeId>> {
         let mut ids = Vec::new();
-        for table in [BMCS.0, BOARDS.0] {
-            self.scan(table, ["", "g"], &mut |key, _| {
-                key.parse().map(|id| ids.push(id)).map_err(Into::into)
+        for table in [BMCS.0, BOARDS.0, DEVICES.0] {
+            self.each_node(table, &mut |node, _| {
+                ids.push(node);
+                Ok(())
             })?;
         }
         Ok(ids)
     }
 
-    pub fn sighting_count(&mut self) -> Result<usize> {
+    fn count(&mut self, table: &str) -> Result<usize> {
         self.0.read(|transaction| {
-            Ok(transaction.open_table(definition(SIGHTINGS.0)).map_or(Ok(0), |table| table.len())? as usize)
+            Ok(transaction.open_table(definition(table)).map_or(Ok(0), |table| table.len())? as usize)
         })
+    }
+
+    pub fn sighting_count(&mut self) -> Result<usize> {
+        self.count(SIGHTINGS.0)
+    }
+
+    /// Or sheets that were made of some.
+    pub fn has_facts(&mut self) -> Result<bool> {
+        Ok(self.count(SURVEYS.0)? + self.count(MARKS.0)? > 0)
     }
 
     pub fn commit(&mut self, Writes(mut writes): Writes) -> Result<()> {

@@ -6,18 +6,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rackboot_contract::edit::Changes;
+use rackboot_contract::features::{Definition, DefinitionChanges, Definitions};
 use rackboot_contract::intent::{InstallState, Installs, Intent, Interim};
 use rackboot_contract::inventory::Builder;
 use rackboot_contract::model::{Name, Node, NodeId};
-use redb::{TableDefinition, WriteTransaction};
+use redb::{ReadTransaction, TableDefinition, WriteTransaction};
 use serde::de::DeserializeOwned;
 
 use super::installs::{self, Seal};
 use super::records::{InterimRecord, NodeRecord, ProfileRecord};
-use super::{Database, Part, PartChange, decode, encode};
+use super::{Database, Part, PartChange, StoredBook, decode, encode};
+use crate::hosts::Host;
 
 const NODES: TableDefinition<u64, &[u8]> = TableDefinition::new("nodes");
 const PROFILES: TableDefinition<&str, &[u8]> = TableDefinition::new("profiles");
+/// By `KIND/NAME`, as JSON.
+const DEFINITIONS: TableDefinition<&str, &[u8]> = TableDefinition::new("definitions");
 const INTERIMS: TableDefinition<u32, &[u8]> = TableDefinition::new("interims");
 const PARTS: TableDefinition<&str, &[u8]> = TableDefinition::new("following");
 
@@ -27,11 +31,14 @@ pub struct IntentFile {
     expected_at: Option<PathBuf>,
     /// As they are on disk, where a restored folder may still have armings that do not count.
     installs: Arc<Installs>,
+    /// Copies, since these two are read often, and opening the file checks all of it.
+    book: Option<Arc<StoredBook>>,
+    hosts: Option<Vec<Host>>,
 }
 
 impl IntentFile {
     pub(super) fn new(database: Database, expected_at: Option<PathBuf>) -> Self {
-        Self { database, expected_at, installs: Arc::default() }
+        Self { database, expected_at, installs: Arc::default(), book: None, hosts: None }
     }
 
     fn missing(&self) -> Option<&Path> {
@@ -71,7 +78,20 @@ impl IntentFile {
             })?;
             let (stored, counting) =
                 installs::read(transaction, self.expected_at.as_deref().and_then(Path::parent))?;
-            let mut intent = Intent::new(Arc::new(nodes.finish().0), profiles).with_interims(interims);
+            let (mut inventory, mut definitions) = (nodes.finish().0, DefinitionChanges::new());
+            Database::scan(transaction, DEFINITIONS, .., |key, json| {
+                let definition: Definition = serde_json::from_slice(json).with_context(|| key.to_owned())?;
+                definitions.insert(definition.key(), Some(definition));
+                Ok(())
+            })?;
+            inventory.definitions = Arc::new(Definitions::default().with(&definitions));
+            let (traits, bindings) = read_part(transaction, Part::Derived)?.unwrap_or_default();
+            (inventory.traits, inventory.bindings) = (Arc::new(traits), Arc::new(bindings));
+            (self.book, self.hosts) = (
+                Some(Arc::new(read_part(transaction, Part::Book)?.unwrap_or_default())),
+                Some(read_part(transaction, Part::Hosts)?.unwrap_or_default()),
+            );
+            let mut intent = Intent::new(Arc::new(inventory), profiles).with_interims(interims);
             let is_same = stored == counting;
             intent.installs = Arc::new(counting);
             self.installs = if is_same { intent.installs.clone() } else { Arc::new(stored) };
@@ -80,16 +100,29 @@ impl IntentFile {
     }
 
     pub fn read_part<T: DeserializeOwned>(&mut self, part: Part) -> Result<Option<T>> {
-        let mut found = None;
-        self.database.read(|transaction| {
-            Database::scan(transaction, PARTS, part.key()..=part.key(), |_, bytes| {
-                found = Some(
-                    serde_json::from_slice(bytes).with_context(|| format!("the record {}", part.key()))?,
-                );
-                Ok(())
-            })
-        })?;
-        Ok(found)
+        self.database.read(|transaction| read_part(transaction, part))
+    }
+
+    pub fn book(&mut self) -> Result<Arc<StoredBook>> {
+        let book = self
+            .book
+            .take()
+            .map_or_else(|| self.read_part(Part::Book).map(|book| Arc::new(book.unwrap_or_default())), Ok)?;
+        Ok(self.book.insert(book).clone())
+    }
+
+    pub fn hosts(&mut self) -> Result<Vec<Host>> {
+        let hosts = self
+            .hosts
+            .take()
+            .map_or_else(|| self.read_part(Part::Hosts).map(Option::unwrap_or_default), Ok)?;
+        Ok(self.hosts.insert(hosts).clone())
+    }
+
+    fn forget_copies_of(&mut self, parts: &[PartChange]) {
+        let is_written = |part| parts.iter().any(|change| change.0 == part);
+        self.book.take_if(|_| is_written(Part::Book));
+        self.hosts.take_if(|_| is_written(Part::Hosts));
     }
 
     pub fn commit_installs(&mut self, after: &Arc<Installs>) -> Result<()> {
@@ -107,13 +140,22 @@ impl IntentFile {
     }
 
     pub fn commit_parts(&mut self, parts: &[PartChange]) -> Result<()> {
+        self.forget_copies_of(parts);
         self.database.write(|transaction| write_parts(transaction, parts))
     }
 
     /// `interims` replace all that are stored.
     pub fn commit(&mut self, changes: &Changes, interims: &[Interim], parts: &[PartChange]) -> Result<()> {
+        self.forget_copies_of(parts);
         self.database.write(|transaction| {
             write_parts(transaction, parts)?;
+            for ((kind, name), definition) in &changes.definitions {
+                let (mut table, key) = (transaction.open_table(DEFINITIONS)?, format!("{kind}/{name}"));
+                match definition {
+                    Some(definition) => table.insert(&*key, &*serde_json::to_vec(definition)?)?,
+                    None => table.remove(&*key)?,
+                };
+            }
             let (mut nodes, mut profiles) =
                 (transaction.open_table(NODES)?, transaction.open_table(PROFILES)?);
             let mut bytes = Vec::new();
@@ -149,6 +191,15 @@ impl IntentFile {
     pub fn close(&mut self) {
         self.database.close();
     }
+}
+
+fn read_part<T: DeserializeOwned>(transaction: &ReadTransaction, part: Part) -> Result<Option<T>> {
+    let mut found = None;
+    Database::scan(transaction, PARTS, part.key()..=part.key(), |_, bytes| {
+        found = Some(serde_json::from_slice(bytes).with_context(|| format!("the record {}", part.key()))?);
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 fn write_parts(transaction: &WriteTransaction, parts: &[PartChange]) -> Result<()> {

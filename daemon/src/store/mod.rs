@@ -20,15 +20,14 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+pub use copies::{Copies, CopyFile, short_hash};
+pub use database::Database;
+pub use following::{Following, Image, Link, Memory, Part, PartChange, Route, Source, StoredBook};
+pub use intent::IntentFile;
+pub use leases::LeaseFile;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
-
-pub use copies::{Copies, CopyFile, short_hash};
-pub use database::Database;
-pub use following::{Following, Image, Link, Memory, Part, PartChange, Route, Source};
-pub use intent::IntentFile;
-pub use leases::LeaseFile;
 
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
@@ -104,6 +103,10 @@ impl StateDir {
 
     pub fn hardware(&self) -> hardware::HardwareFile {
         hardware::HardwareFile::new(Database::at(self.path.join("hardware.redb")))
+    }
+
+    pub fn ssh(&self) -> PathBuf {
+        self.path.join("ssh")
     }
 
     pub fn artifacts(&self) -> PathBuf {

@@ -22,6 +22,7 @@ pub(super) enum NodeRecord {
         profile: Option<Name>,
         firmware: Option<Firmware>,
         local_boot: Option<LocalBoot>,
+        adopted: bool,
         labels: BTreeMap<Key, String>,
         vars: BTreeMap<Key, String>,
     },
@@ -45,6 +46,7 @@ impl From<Node> for NodeRecord {
             profile,
             firmware,
             local_boot,
+            adopted,
             labels,
             vars,
         }: Node,
@@ -66,6 +68,7 @@ impl From<Node> for NodeRecord {
             profile,
             firmware,
             local_boot,
+            adopted,
             labels,
             vars,
         }
@@ -84,6 +87,7 @@ impl From<NodeRecord> for Node {
             profile,
             firmware,
             local_boot,
+            adopted,
             labels,
             vars,
         } = record;
@@ -108,6 +112,7 @@ impl From<NodeRecord> for Node {
             profile,
             firmware,
             local_boot,
+            adopted,
             labels,
             vars,
         }

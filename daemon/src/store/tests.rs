@@ -8,8 +8,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rackboot_contract::api::BmcLogin;
 use rackboot_contract::edit::Changes;
+use rackboot_contract::features::Definition;
 use rackboot_contract::hardware::{Features, Identity, Observed, Origin, Survey};
 use rackboot_contract::intent::{Intent, Interim};
+use rackboot_contract::inventory::Inventory;
 use rackboot_contract::layers::Baseline;
 use rackboot_contract::model::{Mac, Node, NodeId, ProfileHistory};
 use rackboot_contract::sync::Offer;
@@ -19,7 +21,7 @@ use redb::{BackendError, StorageBackend};
 use serde_json::{Value, json};
 
 use super::database::Access;
-use super::hardware::{BMCS, BOARDS, SIGHTINGS, SUMMARIES, Writes};
+use super::hardware::{BMCS, BOARDS, DEVICES, SIGHTINGS, SUMMARIES, Writes};
 use super::*;
 use crate::history::History;
 
@@ -274,6 +276,8 @@ fn dump(state: &StateDir) -> Value {
         "unsettled": file.read_part::<Offer>(Part::Unsettled).unwrap(),
         "held": file.read_part::<Offer>(Part::Held).unwrap(),
         "logins": file.read_part::<Vec<BmcLogin>>(Part::Logins).unwrap(),
+    "book": *file.book().unwrap(),
+    "hosts": file.hosts().unwrap(),
     });
     let mut file = state.hardware();
     let Observed { sightings, surveys } = file.observed().unwrap();
@@ -284,8 +288,11 @@ fn dump(state: &StateDir) -> Value {
         "surveys": surveys,
         "bmc": file.get(BMCS, NodeId(1)).unwrap(),
         "boards": file.get(BOARDS, NodeId(1)).unwrap(),
+    "devices": file.get_packed(DEVICES, NodeId(1)).unwrap(),
     });
-    json!({"intent": contents_of(&intent), "plane": plane, "hardware": hardware, "leases": leases, "clock": clock.as_secs(), "timelines": subjects.map(timeline)})
+    let Inventory { definitions, traits, bindings, .. } = &*intent.inventory;
+    let derived = json!({"definitions": Vec::from_iter(definitions.iter()), "traits": **traits, "bindings": **bindings});
+    json!({"intent": contents_of(&intent), "derived": derived, "plane": plane, "hardware": hardware, "leases": leases, "clock": clock.as_secs(), "timelines": subjects.map(timeline)})
 }
 
 fn sample(format: u32) -> PathBuf {
@@ -311,6 +318,11 @@ fn hardware_sample() -> Writes {
     let sighting =
         json!({"mac": mac, "address": "192.0.2.200", "boots": true, "firmware": "bios", "probe_attempts": 1});
     writes.put(SIGHTINGS, mac, &read(sighting));
+    let device = json!({
+        "kind": "gpu", "source": "redfish", "slot": "GPU1", "serial": "G1", "link_width": 8, "max_link_width": 16,
+        "state": "maintenance", "in_maintenance": true, "accepted_width": 8, "history": [{"unix_ms": 7, "message": "found"}],
+    });
+    writes.put_packed(DEVICES, NodeId(1), &vec![read(device)]);
     writes.put(BMCS, NodeId(1), &read(json!({"key": "ee".repeat(32), "state": "ok", "read_unix_ms": 8})));
     writes.put(
         BOARDS,
@@ -333,11 +345,34 @@ fn write_sample(folder: &Path) -> Value {
         "name": "n1", "aliases": ["x1"], "profile": "compute", "firmware": "uefi-x64", "local_boot": "sanboot",
         "interfaces": [{"name": "eth0", "mac": "02:00:00:00:00:11", "ip": "192.0.2.11", "ipv6": "2001:db8::11"}, {"name": "ib0", "ip": "203.0.113.11"}],
         "bmc": {"mac": "02:00:00:00:00:b1", "ip": "192.0.2.51", "name": "x1b", "switch_port": "m1:7", "unapproved": true},
-        "switch_port": "sw1:eth1/7", "serial": "SN1", "labels": {"rack": "r1"}, "vars": {"role": "größe"},
+        "adopted": true, "switch_port": "sw1:eth1/7", "serial": "SN1", "labels": {"rack": "r1"}, "vars": {"role": "größe"},
     });
     let interim = Interim { revision: history.revisions.first().cloned(), nodes: vec![NodeId(1)] };
     let (generation, upstream) = (format!("7-{}", "ab".repeat(16)), json!(history.live().unwrap().profile));
+    let term = json!({"feature": "pci.device", "matchExpressions": {"vendor": {"op": "In", "value": ["10de"]}}, "count": {"op": "Ge", "value": ["8"]}});
+    let definitions = json!([
+        {"group": {"name": "gpu", "select": "rack=r1", "rules": [{"matchFeatures": [term]}]}},
+        {"feature_rule": {"name": "site", "rules": [{"labels": {"big": "true"}, "matchAny": [{"matchFeatures": [term]}]}]}},
+        {"node_feature": {"name": "more", "node": "n1", "labels": {"row": "1"}}},
+        {"device_profile": {"name": "hgx", "devices": [{"kind": "gpu", "count": 8, "model": "h100"}]}},
+        {"host_scripts": {"name": "linux", "version": "1", "configure": "true", "deconfigure": "true"}},
+    ]);
+    let part = json!({"name": "main", "count": 1, "select": "@gpu", "device_profile": "hgx", "launch": {"profile": "compute", "start": "cycle"}});
+    let (id, needs) = (
+        "ef".repeat(16),
+        json!([{"replica": 1, "part": "main", "count": 1, "within": "r1", "suggested": "n1"}]),
+    );
+    let allocation = json!({"name": "job", "parts": [part], "pack": "rack", "lifetime_seconds": 60});
+    let entry = json!({
+        "id": id, "allocation": allocation, "needs": needs, "made_at": 3, "bound_unix_ms": 4, "launched_at": 5, "jobs": [id],
+        "members": [{"node": "0000000000000001", "replica": 1, "part": 0, "is_up": true}], "trouble": "", "lost": 0,
+    });
+    let traits = json!({"labels": {"gpu.count": "7"}, "groups": ["gpu"], "gres": [{"name": "gpu", "count": 7}], "faults": ["7 of 8 GPUs"]});
+    let binding =
+        json!({"id": id, "allocation": "job", "part": "main", "profile": "compute", "over_pin": "compute"});
+    let host = json!({"login": "root@192.0.2.11:2222", "name": "n1", "system": "linux", "state": "ready", "message": "", "version": "1", "key": "ssh-ed25519 AAAA"});
     let following = json!({
+        "shares": [{"id": id, "allocation": allocation, "needs": needs}],
         "source": {"plane": {
             "link": {"urls": ["https://plane.example:8443"], "pin": "dd".repeat(32), "credential": "sample"},
             "joined": {"controller": "r1-1", "domain": "r1", "role": "primary"},
@@ -352,6 +387,7 @@ fn write_sample(folder: &Path) -> Value {
     let baseline = json!({
         "nodes": [{"id": "0000000000000009", "local_id": "0000000000000001", "is_orphan": true, "node": node}],
         "profiles": {"compute": {"is_orphan": false, "profile": upstream}},
+        "definitions": [{"is_orphan": false, "definition": definitions[0]}],
     });
     let offer = json!({
         "domain": "r1", "generation": generation, "held": null, "descends": false,
@@ -364,6 +400,9 @@ fn write_sample(folder: &Path) -> Value {
         Part::Baseline.set(&baseline),
         Part::Unsettled.set(&offer),
         Part::Held.set(&offer),
+        Part::Book.set(&json!({"book": [entry], "clock_seconds": 6})),
+        Part::Derived.set(&json!([{"basis": 1, "unknown": {}, "table": [[traits, [1]]]}, [[binding, [1]]]])),
+        Part::Hosts.set(&json!([{"view": host, "node": "0000000000000001", "may_be_marked": true}])),
         Part::Logins.set(&json!([{"nodes": "all", "user": "admin", "password": "sample", "port": 8443}])),
     ];
     let profiles =
@@ -371,6 +410,11 @@ fn write_sample(folder: &Path) -> Value {
     let changes = Changes {
         nodes: vec![(NodeId(1), serde_json::from_value(node).unwrap())],
         profiles: profiles.map(|(name, history)| (name.parse().unwrap(), history)).into(),
+        definitions: serde_json::from_value::<Vec<Definition>>(definitions)
+            .unwrap()
+            .into_iter()
+            .map(|one| (one.key(), Some(one)))
+            .collect(),
         ..Changes::default()
     };
     state.intent().commit(&changes, &[interim], &parts).unwrap();

@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use rackboot_admin::{Actor, Error, edit};
-use rackboot_contract::api::{OverrideChoice, Power};
+use rackboot_contract::api::{ActionView, OverrideChoice};
 use rackboot_contract::edit::{Edit, InstallChange, Problem, Report};
 use rackboot_contract::intent::{Arming, Intent};
+use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::layers;
 use rackboot_contract::model::{Name, NodeId};
 use rackboot_contract::sync::{Action, Dropped, Kind, Nonce, Outcome, OutcomeState, Override};
 
 use super::Follower;
-use crate::bmc::{Work, start_job};
+use crate::bmc::{self, Work};
+use crate::hardware::devices;
 use crate::serve::Shared;
 use crate::store::Part;
+use crate::{allocations, hosts};
 
 /// The plane hands out an action only once. These guard against a replay, and carry outcomes through an outage.
 const ACTIONS_KEPT: usize = 256;
@@ -61,6 +64,16 @@ impl Follower<'_> {
         }
     }
 
+    fn launch(&mut self, shared: &Arc<Shared>, share: Nonce) -> Result<Outcome, Error> {
+        allocations::settle(self, shared, &mut |_, _| Ok(()), Some(share))?;
+        match shared.editing().book()?.0.book.is_launched(share) {
+            true => Ok(Outcome::new(OutcomeState::Done, "launched")),
+            false => Err(Error::Conflict(
+                "the share is not bound, or its nodes would not boot its profiles".into(),
+            )),
+        }
+    }
+
     fn record(&mut self, id: Nonce, outcome: Outcome) -> Result<(), Error> {
         let mut following = self.following()?;
         following.actions.retain(|(other, _)| *other != id);
@@ -84,32 +97,50 @@ impl Follower<'_> {
             .filter_map(|(local, id)| Some(((*id)?, *local)))
             .collect();
         let local_id = |id| local_ids.get(&id).copied().unwrap_or(id);
+        let done = |report: Report| match report.lines().join("; ") {
+            lines if lines.is_empty() => Some(Outcome::new(OutcomeState::Done, "nothing to change")),
+            lines => Some(Outcome::new(OutcomeState::Done, &lines)),
+        };
+        let of_installs = |installs| done(Report { installs, ..Report::default() });
+        let intent = shared.tables.load().intent.clone();
+        // None while it goes on. Until it ends, what is stored says that it was interrupted.
         let outcome = match action {
             Some(Action::DropOverrides { overrides }) => {
-                self.undo(&overrides, &Actor("the plane".into()), false)
+                self.undo(&overrides, &Actor("the plane".into()), false).map(done)
             }
             Some(Action::Install { mut armings }) => {
                 armings.iter_mut().for_each(|arming| arming.id = local_id(arming.id));
-                self.arm(&armings).map(|installs| Report { installs, ..Report::default() })
+                self.arm(&armings).map(of_installs)
             }
             Some(Action::CancelInstalls { nodes }) => {
                 let nodes: Vec<_> = nodes.into_iter().map(local_id).collect();
-                self.shared
-                    .editing()
-                    .cancel_installs(&nodes, false)
-                    .map(|installs| Report { installs, ..Report::default() })
+                self.shared.editing().cancel_installs(&nodes, false).map(of_installs)
             }
-            Some(Action::Power { nodes, power }) => {
-                match start_power(shared, id, nodes.into_iter().map(local_id).collect(), power) {
-                    Ok(()) => return Ok(()),
-                    Err(error) => Err(error),
-                }
+            Some(Action::Power { nodes, power }) => served(&intent, nodes.into_iter().map(local_id))
+                .and_then(|nodes| {
+                    bmc::start_job(
+                        shared,
+                        (id, Work::Power(power)),
+                        (&intent.inventory, &nodes),
+                        Some(record_end),
+                        false,
+                    )
+                })
+                .map(log_start),
+            Some(Action::Hosts { command }) => {
+                hosts::start_job(shared, id, command, Some(record_end)).map(log_start)
             }
+            Some(Action::Device { nodes, device, command }) => {
+                served(&intent, nodes.into_iter().map(local_id))
+                    .and_then(|nodes| devices::command(shared, &nodes, command, &device))
+                    .map(Some)
+            }
+            Some(Action::Launch { share }) => self.launch(shared, share).map(Some),
             None => Err(Error::BadRequest("this kind of action needs a newer rackboot".into())),
         };
         let outcome = match outcome {
-            Ok(report) if report.lines().is_empty() => Outcome::new(OutcomeState::Done, "nothing to change"),
-            Ok(report) => Outcome::new(OutcomeState::Done, &report.lines().join("; ")),
+            Ok(None) => return Ok(()),
+            Ok(Some(outcome)) => outcome,
             Err(Error::Refused(problems)) => {
                 let causes: Vec<String> = problems.iter().map(ToString::to_string).collect();
                 Outcome::new(OutcomeState::Failed, &causes.join("; "))
@@ -120,24 +151,25 @@ impl Follower<'_> {
     }
 }
 
-/// It goes on after this returns. Until it ends, what is stored says that it was interrupted.
-fn start_power(shared: &Arc<Shared>, id: Nonce, nodes: Vec<NodeId>, power: Power) -> Result<(), Error> {
-    let intent = shared.tables.load().intent.clone();
-    let served: HashMap<NodeId, _> = intent.inventory.nodes().map(|node| (node.id(), node)).collect();
-    let found: Vec<_> = nodes.iter().filter_map(|id| served.get(id).copied()).collect();
-    if found.len() < nodes.len() {
-        let missing = nodes.len() - found.len();
-        return Err(Error::Conflict(format!(
-            "nothing was switched, since this controller does not serve {missing} of these nodes"
-        )));
+fn served(intent: &Intent, ids: impl Iterator<Item = NodeId>) -> Result<Vec<NodeRef<'_>>, Error> {
+    let by_id: HashMap<NodeId, _> = intent.inventory.nodes().map(|node| (node.id(), node)).collect();
+    let found: Vec<_> = ids.map(|id| by_id.get(&id).copied()).collect();
+    match found.iter().filter(|node| node.is_none()).count() {
+        0 => Ok(found.into_iter().flatten().collect()),
+        missing => Err(Error::Conflict(format!(
+            "nothing was done, since this controller does not serve {missing} of these nodes"
+        ))),
     }
-    let on_end = |shared: &Shared, id, outcome| {
-        if let Err(error) = Follower::of(shared).record(id, outcome) {
-            tracing::warn!("cannot record the plane's action {id}: {error}");
-        }
-        shared.sync.notice_change();
-    };
-    let job = start_job(shared, (id, Work::Power(power)), (&intent.inventory, &found), Some(on_end), false)?;
-    tracing::info!("the plane: {}", job.what);
-    Ok(())
+}
+
+fn log_start(job: ActionView) -> Option<Outcome> {
+    tracing::info!("the plane: {}", job.what.escape_debug());
+    None
+}
+
+fn record_end(shared: &Shared, id: Nonce, outcome: Outcome) {
+    if let Err(error) = Follower::of(shared).record(id, outcome) {
+        tracing::warn!("cannot record the plane's action {id}: {error}");
+    }
+    shared.sync.notice_change();
 }

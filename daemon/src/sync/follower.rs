@@ -5,12 +5,14 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::MutexGuard;
 use rackboot_admin::{Error, IntentStore, unix_ms};
+use rackboot_contract::allocation::Share;
 use rackboot_contract::api::HeldChange;
 use rackboot_contract::edit::Context;
-use rackboot_contract::intent::Cause;
+use rackboot_contract::features::{Bindings, TraitReport};
+use rackboot_contract::intent::{Cause, Intent};
 use rackboot_contract::layers::{self, Baseline, Losses, Merged};
 use rackboot_contract::model::NodeId;
-use rackboot_contract::sync::{Generation, Hold, HoldReason, Offer, Override};
+use rackboot_contract::sync::{Generation, Hold, HoldReason, Kind, Offer, Override, Role};
 use rackboot_netboot::tables::Tables;
 use serde::de::DeserializeOwned;
 
@@ -72,17 +74,30 @@ impl<'a> Follower<'a> {
     ) -> Result<Merged, Error> {
         let (served, baseline) =
             (editing.current(false)?, editing.read_part(Part::Baseline)?.unwrap_or_default());
+        let is_secondary = following.joined().is_some_and(|joined| joined.role == Role::Secondary);
         let context = Context {
             addressing: &served.addressing,
             leases: &editing.leases_outside_pools(),
             now_unix_ms: unix_ms(),
             first_new_id: NodeId(fastrand::u64(..)),
+            sheets: (!is_secondary).then_some(self.shared),
         };
         let mut offer = Cow::Borrowed(offer);
         if let Some(memory) = following.memory() {
             images::fill_in_sums(offer.to_mut(), memory);
         }
-        layers::merge(&served.intent, &baseline, &offer, context, &|revision| {
+        if offer.traits.is_some() != is_secondary {
+            offer.to_mut().traits = is_secondary.then(TraitReport::default);
+        }
+        // What a share that is given back has booted is no loss, and may go with it.
+        let (mut before, mut bindings) =
+            (Intent::clone(&served.intent), Bindings::clone(&served.intent.inventory.bindings));
+        let is_among = |shares: &[Share], id| shares.iter().any(|share| share.id == id);
+        bindings.retain(|_, binding| {
+            !is_secondary && (is_among(&offer.shares, binding.id) || !is_among(&following.shares, binding.id))
+        });
+        before.inventory = Arc::new(before.inventory.with_bindings(Arc::new(bindings)));
+        layers::merge(&before, &baseline, &offer, context, &|revision| {
             self.shared.artifacts.has_all_of(revision)
         })
         .map_err(Error::BadRequest)
@@ -99,7 +114,8 @@ impl<'a> Follower<'a> {
         for record in set_aside.iter().filter(|record| !following.set_aside.contains(record)).take(20) {
             tracing::warn!("set aside the {} {}: {:?}", record.kind, record.name, record.reason);
         }
-        (following.accepted, following.set_aside) = (Some(offer.generation), set_aside);
+        (following.accepted, following.set_aside, following.shares) =
+            (Some(offer.generation), set_aside, offer.shares.clone());
         editing.disarm_for(&plan.next, &baseline.orphans())?;
         let mut parts = vec![Part::Following.set(&following), Part::Baseline.set(&baseline)];
         // If the write fails, the next review sets this right.
@@ -242,9 +258,15 @@ impl<'a> Follower<'a> {
         let baseline = self.baseline()?;
         *self.shared.sync.files.lock() = baseline.files().collect();
         let Some(following) = self.read(Part::Following)? else { return Ok(None) };
-        let overrides = baseline.overrides(&tables.intent).into_iter();
-        let overrides = overrides.map(|one| (one.key(), reporting::raw(&one)));
+        let overrides = baseline.overrides(&tables.intent);
+        let may_pin = |one: &&Override| {
+            one.kind == Kind::Node
+                && (one.object.is_some() || one.fields.iter().any(|one| one.field == "profile"))
+        };
+        let local_pins = overrides.iter().filter(may_pin).map(|one| one.name.clone()).collect();
+        let overrides = overrides.into_iter().map(|one| (one.key(), reporting::raw(&one)));
         Ok(Some(View {
+            local_pins,
             following,
             overrides: overrides.collect(),
             other_ids: baseline.other_ids(&tables.intent.inventory).collect(),

@@ -80,6 +80,7 @@ impl Follower<'_> {
         (*sync.ledger.lock(), *sync.contact.lock()) = (None, Contact::default());
         self.review();
         sync.contact_wanted.notify_one();
+        self.shared.allocations.notice_change();
     }
 }
 

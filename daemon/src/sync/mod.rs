@@ -20,18 +20,20 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use follower::Follower;
 use parking_lot::Mutex;
-use rackboot_contract::model::{BootFile, Digest, NodeId};
+use rackboot_admin::Error;
+use rackboot_contract::allocation::Share;
+use rackboot_contract::inventory::NodeRef;
+use rackboot_contract::model::{BootFile, Digest, Name, NodeId};
 use rackboot_contract::sync::{Generation, Ledger, ObservationKey, Role};
 use rackboot_netboot::event::Subject;
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, oneshot};
 
-pub use follower::Follower;
-
 use self::web::Trouble;
 use crate::history::Entry;
-use crate::serve::{Lanes, Shared};
+use crate::serve::{Check, Lanes, Shared};
 use crate::store::Following;
 
 /// Locks are taken in the order of the fields, and only `follower` is held across I/O.
@@ -62,6 +64,8 @@ struct View {
     overrides: Vec<(ObservationKey, Box<RawValue>)>,
     /// The served nodes that the plane knows by another id, or not at all.
     other_ids: HashMap<NodeId, Option<NodeId>>,
+    /// The nodes that were added here, or whose pin was changed here.
+    local_pins: HashSet<Name>,
 }
 
 impl View {
@@ -106,6 +110,31 @@ impl Sync {
     pub fn is_secondary(&self) -> bool {
         self.view()
             .is_some_and(|view| view.following.joined().is_some_and(|joined| joined.role == Role::Secondary))
+    }
+
+    /// Tells whether a node has a pin that is not upstream's.
+    pub fn local_pins(&self) -> impl Fn(NodeRef<'_>) -> bool + use<> {
+        let view = self.view();
+        move |node| {
+            node.pinned_profile().is_some()
+                && view.as_ref().is_none_or(|view| view.local_pins.contains(node.name()))
+        }
+    }
+
+    /// None unless anything is followed. A secondary has none.
+    pub fn shares(&self, shared: &Shared) -> Result<Option<Vec<Share>>, Error> {
+        match (self.view(), shared.conditions.failure(Check::UpstreamRead)) {
+            (_, Some(failure)) => Err(Error::Storage(failure)),
+            (view, None) => {
+                Ok(view
+                    .map(|view| if self.is_secondary() { Vec::new() } else { view.following.shares.clone() }))
+            }
+        }
+    }
+
+    /// Has the hardware of these nodes reported again.
+    pub fn forget_hardware(&self, nodes: impl Iterator<Item = NodeId>) {
+        self.hardware.lock().forget(nodes);
     }
 
     pub fn expects_documents(&self) -> bool {

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::unix_ms;
 use rackboot_contract::api::TimelineEntry;
+use rackboot_contract::features::TraitReport;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::sync::{Batch, Ledger, Observation, ObservationKey, Report};
 use rackboot_netboot::event::{Event, Subject};
@@ -14,6 +15,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{Follower, Sync, View, status};
+use crate::allocations;
 use crate::hardware::views::{Outline, outlines};
 use crate::history::{self, Entry};
 use crate::serve::Shared;
@@ -42,13 +44,17 @@ pub(super) fn publish(shared: &Shared) {
     let Some(view) = shared.sync.view().filter(|view| view.following.link().is_some()) else { return };
     let standing = (ObservationKey::Status, raw(&status::standing(shared, &view)));
     let outcomes = view.following.actions.iter().map(|(id, stored)| {
-        let current = shared.bmcs.jobs.get(*id).and_then(|job| job.outcome);
+        let current = shared.jobs.get(*id).and_then(|job| job.outcome);
         (ObservationKey::Action(*id), raw(current.as_ref().unwrap_or(stored)))
     });
+    let intent = shared.tables.load().intent.clone();
+    let traits = TraitReport::of(&intent.inventory, allocations::free_nodes(shared, &intent).into_iter());
+    let traits = (traits != TraitReport::default() && !shared.sync.is_secondary())
+        .then(|| (ObservationKey::Traits, raw(&traits)));
     let outcomes: Vec<_> = outcomes.collect();
     let mut ledger = shared.sync.ledger.lock();
     let Some(current) = ledger.as_mut() else { return };
-    current.publish(view.overrides.iter().cloned().chain([standing]).chain(outcomes));
+    current.publish(view.overrides.iter().cloned().chain(traits).chain([standing]).chain(outcomes));
     if current.has_too_many_tombstones() {
         drop((ledger, follower));
         start_over(shared);
@@ -112,6 +118,12 @@ pub(super) struct HardwareNews {
     marks: HashMap<NodeId, u64>,
     /// With OpenCHAMI, the nodes that SMD has yet to hear of.
     pub unwritten: HashSet<NodeId>,
+}
+
+impl HardwareNews {
+    pub fn forget(&mut self, nodes: impl Iterator<Item = NodeId>) {
+        nodes.for_each(|node| _ = self.marks.remove(&node));
+    }
 }
 
 /// Only a primary reports hardware, since only it reads BMCs and enrols.

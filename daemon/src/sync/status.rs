@@ -1,6 +1,6 @@
 //! How following upstream goes, for the operator here and for the plane.
 
-use rackboot_contract::api::{Condition, Download, SyncStatus};
+use rackboot_contract::api::{AllocationView, Condition, Download, SyncStatus};
 use rackboot_contract::selector::abridged;
 use rackboot_contract::sync::{SetAside, Standing};
 
@@ -192,5 +192,12 @@ pub(super) fn standing(shared: &Shared, view: &View) -> Standing {
         addressing: Some(shared.tables.load().site.addressing.clone()),
         set_aside: view.following.set_aside.iter().take(MAX_REPORTED).cloned().collect(),
         conditions: conditions.filter(|condition| !condition.status).collect(),
+        // A countdown would make every look a report.
+        allocations: crate::allocations::views(shared)
+            .into_iter()
+            .flatten()
+            .map(|view| AllocationView { seconds_left: None, ..view })
+            .collect(),
+        hosts: crate::hosts::views(shared).unwrap_or_default(),
     }
 }

@@ -20,7 +20,8 @@ on_both_storages!(
 const CREDENTIAL: &str = "a-credential-of-a-controller-in-the-lab";
 
 /// They are posted only because they have a body.
-const POSTS_THAT_READ: [&str; 2] = ["/v1/nodes/search", "/v1/hardware/compare"];
+const POSTS_THAT_READ: [&str; 4] =
+    ["/v1/nodes/search", "/v1/nodes/export", "/v1/devices/search", "/v1/hardware/compare"];
 
 /// Each method and path of the published admin API, with the names of real objects in the paths.
 fn admin_routes() -> Vec<(String, String)> {

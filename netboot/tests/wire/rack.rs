@@ -101,6 +101,7 @@ impl Rack {
             leases: &Default::default(),
             now_unix_ms: 0,
             first_new_id: NodeId(self.tables.intent.inventory.len() as u64),
+            sheets: None,
         };
         match edit::plan(&self.tables.intent, serde_json::from_value(edit).unwrap(), context) {
             Ok(plan) => self.tables.intent = Arc::new(plan.next),

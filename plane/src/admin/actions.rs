@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use rackboot_admin::http::{answer, json};
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Error, edit, unix_ms};
-use rackboot_contract::api::{ActionState, ActionView, InstallOrder, Issued, PowerOrder};
+use rackboot_contract::api::{ActionState, ActionView, DeviceOrder, InstallOrder, Issued, PowerOrder};
 use rackboot_contract::edit::{Problem, Report};
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::NodeId;
@@ -23,8 +23,6 @@ use crate::store::reports;
 
 const DEFAULT_WAIT_SECONDS: u16 = 30;
 pub(super) const MAX_WAIT_SECONDS: u16 = 3600;
-/// How long after its expiry an action can still be looked up.
-const KEPT_MS: u64 = 86_400_000;
 
 /// An action, with its controller and the words for it.
 pub(super) struct Wish {
@@ -57,20 +55,12 @@ pub(super) fn issue(
     dry_run: bool,
 ) -> Result<Vec<ActionView>, Error> {
     let (mut change, now, mut views) = (state.change()?, unix_ms(), Vec::new());
-    change.draft.remove_where(|old: &Order| old.expires_unix_ms + KEPT_MS < now);
+
     for Wish { controller, what, action } in wishes {
         let (id, commit) = (new_nonce(), change.draft.commit.number);
-        let order = Order {
-            controller,
-            what,
-            action,
-            commit,
-            expires_unix_ms: now + patience_ms,
-            is_claimed: false,
-            is_followed_up: false,
-        };
+        let order = Order::new(controller, action, what, commit, now + patience_ms);
         views.push(view(id, &order, None));
-        change.draft.put(&id.to_string(), order);
+        change.draft.order(id, order);
     }
     if !dry_run {
         let orders: Vec<_> =
@@ -116,7 +106,8 @@ fn by_primary<'a>(
 
 fn order_installs(plane: &Plane, order: &InstallOrder, who: &Actor) -> Result<Issued, Error> {
     let (fleet, patience_ms) = (plane.state.fresh()?, patience_ms(order.wait_seconds)?);
-    let groups = by_primary(&fleet, order.nodes.choose(&fleet.intent.inventory))?;
+    let intent = plane.state.informed(&fleet)?;
+    let groups = by_primary(&fleet, order.nodes.choose(&intent.inventory))?;
     let (report, _, armings) = edit::prepare_install(plane, order)?;
     let armings: BTreeMap<NodeId, _> = armings.into_iter().map(|arming| (arming.id, arming)).collect();
     let wishes = groups.into_iter().map(|(controller, nodes)| {
@@ -168,19 +159,59 @@ pub async fn power(
 ) -> Response {
     answer(move || {
         let (fleet, patience_ms) = (plane.state.fresh()?, patience_ms(order.wait_seconds)?);
-        let wishes = by_primary(&fleet, order.choose(&fleet.intent.inventory))?.into_iter().map(
-            |(controller, nodes)| Wish {
-                controller: controller.clone(),
-                what: order.power.describe(&abridged(fold(nodes.iter().map(|node| node.name())))),
-                action: Action::Power {
-                    nodes: nodes.iter().map(|node| node.id()).collect(),
-                    power: order.power,
-                },
-            },
-        );
+        let intent = plane.state.informed(&fleet)?;
+        let wishes =
+            by_primary(&fleet, order.choose(&intent.inventory))?.into_iter().map(|(controller, nodes)| {
+                Wish {
+                    controller: controller.clone(),
+                    what: order.power.describe(&abridged(fold(nodes.iter().map(|node| node.name())))),
+                    action: Action::Power {
+                        nodes: nodes.iter().map(|node| node.id()).collect(),
+                        power: order.power,
+                    },
+                }
+            });
         json(&Issued {
             effect: None,
             actions: issue(&plane.state, wishes.collect(), patience_ms, &who, order.dry_run)?,
+        })
+    })
+    .await
+}
+
+/// Have primaries put devices into maintenance, enable them or forget them.
+#[utoipa::path(
+    post,
+    path = "/v1/devices",
+    request_body = DeviceOrder,
+    responses((status = 200, description = "An action for each controller", body = Issued)),
+)]
+pub async fn command_devices(
+    State(plane): Server,
+    Extension(who): Extension<Actor>,
+    Json(order): Json<DeviceOrder>,
+) -> Response {
+    answer(move || {
+        let (fleet, patience_ms) = (plane.state.fresh()?, patience_ms(order.wait_seconds)?);
+        let (intent, DeviceOrder { nodes, device, command, .. }) = (plane.state.informed(&fleet)?, order);
+        let wishes =
+            by_primary(&fleet, nodes.choose(&intent.inventory))?.into_iter().map(|(controller, nodes)| {
+                Wish {
+                    controller: controller.clone(),
+                    what: format!(
+                        "{command} device {device:.100} of {}",
+                        abridged(fold(nodes.iter().map(|node| node.name())))
+                    ),
+                    action: Action::Device {
+                        nodes: nodes.iter().map(|node| node.id()).collect(),
+                        device: format!("{device:.200}"),
+                        command,
+                    },
+                }
+            });
+        json(&Issued {
+            effect: None,
+            actions: issue(&plane.state, wishes.collect(), patience_ms, &who, false)?,
         })
     })
     .await

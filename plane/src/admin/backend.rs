@@ -5,35 +5,45 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use rackboot_admin::artifacts::Fault;
-use rackboot_admin::{Actor, Backend, Error, IntentStore, Machine, Snapshot, Viewer, edit, unix_ms, views};
+use rackboot_admin::{
+    Actor, Availability, Backend, Error, IntentStore, Machine, Snapshot, Viewer, edit, unix_ms, views,
+};
 use rackboot_contract::addressing::Addressing;
+use rackboot_contract::allocation::Allocation;
 use rackboot_contract::api::{
-    Artifact, Boots, Hardware, NextBoot, NodeView, Placement, Rendering, TimelineEntry,
+    AllocationView, Artifact, Boots, Condition, Hardware, HostView, NextBoot, NodeView, ObjectKind,
+    Placement, Rendering, TimelineEntry,
 };
 use rackboot_contract::edit::Plan;
+use rackboot_contract::features::SheetStore;
 use rackboot_contract::hardware::Summary;
-use rackboot_contract::intent::InstallState;
+use rackboot_contract::hardware::devices::Device;
+use rackboot_contract::intent::{InstallState, Intent};
 use rackboot_contract::inventory::NodeRef;
-use rackboot_contract::model::{Digest, NodeId};
+use rackboot_contract::model::{Digest, Name, NodeId};
 use rackboot_contract::selector::natural_order;
 use rackboot_contract::sync::{Kind, Override, Standing};
 
 use super::reported::Reported;
 use super::views::{is_silent, seconds_since};
-use crate::fleet::{self, Fleet};
-use crate::plane::{Change, Plane};
+use crate::allocations::{self, Primaries};
+use crate::fleet;
+use crate::plane::{Change, Plane, unavailable};
 use crate::sql::Access;
 use crate::store::reports;
 
 struct Editing<'a>(&'a Plane, Change<'a>);
 
-fn snapshot_of(fleet: &Fleet) -> Snapshot {
-    Snapshot { intent: fleet.intent.clone(), addressing: Addressing::anywhere() }
+fn snapshot_of(intent: Arc<Intent>) -> Snapshot {
+    Snapshot { intent, addressing: Addressing::anywhere() }
 }
 
 impl IntentStore for Editing<'_> {
     fn current(&mut self, _: bool) -> Result<Snapshot, Error> {
-        Ok(snapshot_of(&self.1.fleet))
+        let Change { fleet, transaction, .. } = &mut self.1;
+        Ok(snapshot_of(
+            self.0.state.derived.current(fleet, transaction).map_err(unavailable)?.laid_over(&fleet.intent),
+        ))
     }
 
     fn review(&mut self, plan: &mut Plan) -> Result<(), Error> {
@@ -60,7 +70,7 @@ fn as_reported(intended: NextBoot, boots: &Boots, controller: &str) -> NextBoot 
 
 impl Backend for Plane {
     fn snapshot(&self) -> Result<Snapshot, Error> {
-        Ok(snapshot_of(&*self.state.fresh()?))
+        Ok(snapshot_of(self.state.informed(&*self.state.fresh()?)?))
     }
 
     fn lock_store(&self) -> Result<Box<dyn IntentStore + '_>, Error> {
@@ -194,6 +204,38 @@ impl Backend for Plane {
             });
         }
         Ok(())
+    }
+
+    fn sheet_store(&self) -> Option<&dyn SheetStore> {
+        None
+    }
+
+    fn devices(&self, node: NodeId) -> Result<Vec<Device>, Error> {
+        self.state.query(Access::Glance, |reading| reports::devices(reading, node))
+    }
+
+    fn availability(&self, _: &Snapshot) -> Result<Availability, Error> {
+        Ok(Primaries::of(&self.state, &self.state.recent())?.availability())
+    }
+
+    fn allocations(&self) -> Result<Vec<AllocationView>, Error> {
+        allocations::views(&self.state)
+    }
+
+    fn add_allocation(self: Arc<Self>, allocation: Allocation, who: &Actor) -> Result<(), Error> {
+        allocations::add(&self.state, allocation, who)
+    }
+
+    fn remove_allocation(self: Arc<Self>, name: &Name, who: &Actor) -> Result<(), Error> {
+        allocations::remove(&self.state, name, who)
+    }
+
+    fn hosts(&self) -> Result<Vec<HostView>, Error> {
+        super::hosts::reported(&self.state, &*self.state.fresh()?)
+    }
+
+    fn server_conditions(&self, kind: ObjectKind, name: &str) -> Result<Vec<Condition>, Error> {
+        super::views::conditions(&self.state, kind, name)
     }
 
     fn timeline(&self, machine: Machine<'_>) -> Result<Vec<TimelineEntry>, Error> {

@@ -4,6 +4,7 @@ mod actions;
 mod backend;
 mod controllers;
 mod domains;
+mod hosts;
 mod networks;
 mod overrides;
 mod reported;
@@ -19,11 +20,11 @@ use rackboot_admin::http::{answer, json};
 use rackboot_admin::{Backend, Error};
 use rackboot_contract::api::{AuditEntry, FleetStatus};
 use serde::Deserialize;
+pub use tokens::authorise;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-
-pub use tokens::authorise;
+pub use views::{is_silent, seconds_since};
 
 use crate::plane::Plane;
 use crate::sql::Access;
@@ -45,6 +46,8 @@ fn fleet_router() -> OpenApiRouter<Arc<Plane>> {
         .routes(routes!(overrides::drop_overrides))
         .routes(routes!(actions::install))
         .routes(routes!(actions::power))
+        .routes(routes!(actions::command_devices))
+        .routes(routes!(hosts::command_hosts))
         .routes(routes!(actions::show_action))
         .routes(routes!(tokens::list_tokens, tokens::add_token))
         .routes(routes!(tokens::revoke_token))

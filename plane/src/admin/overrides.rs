@@ -39,10 +39,9 @@ fn chosen(
     choice: &OverrideChoice,
 ) -> Result<Vec<(String, Override)>, Error> {
     choice.controller.iter().try_for_each(|name| check_active(&fleet.registry, name))?;
-    let mut all = reported(state, fleet)?;
+    let (mut all, intent) = (reported(state, fleet)?, state.informed(fleet)?);
     all.retain(|(name, one)| {
-        choice.controller.as_ref().is_none_or(|chosen| chosen == name)
-            && layers::choose(choice, one, &fleet.intent)
+        choice.controller.as_ref().is_none_or(|chosen| chosen == name) && layers::choose(choice, one, &intent)
     });
     if all.is_empty() { Err(Error::NotFound(layers::NONE_CHOSEN.into())) } else { Ok(all) }
 }

@@ -28,7 +28,8 @@ pub async fn authorise(State(plane): Server, mut request: Request) -> Result<Req
         fleet.registry.admin_keys.iter().find(|(_, key)| key.secret == secret).ok_or_else(refusal)?;
     if !key.can_write
         && request.method() != Method::GET
-        && !["/v1/nodes/search", "/v1/hardware/compare"].contains(&request.uri().path())
+        && !["/v1/nodes/search", "/v1/nodes/export", "/v1/devices/search", "/v1/hardware/compare"]
+            .contains(&request.uri().path())
     {
         return Err(Error::Coded(
             StatusCode::FORBIDDEN,

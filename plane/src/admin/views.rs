@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use rackboot_admin::{Error, unix_ms};
-use rackboot_contract::api::{ControllerState, ControllerView, DomainView, FleetStatus};
+use rackboot_contract::api::{
+    Condition, ControllerState, ControllerView, DomainView, FleetStatus, ObjectKind,
+};
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::Name;
 use rackboot_contract::selector::{fold, natural_order};
@@ -18,11 +20,11 @@ use crate::store::reports::{self, Contact};
 /// An idle controller asks again every 50 seconds.
 const SILENT_AFTER_SECONDS: u64 = 90;
 
-pub(super) fn seconds_since(contact: &Contact, now_unix_ms: u64) -> u64 {
+pub fn seconds_since(contact: &Contact, now_unix_ms: u64) -> u64 {
     now_unix_ms.saturating_sub(contact.seen_unix_ms) / 1000
 }
 
-pub(super) fn is_silent(seconds_since_contact: Option<u64>) -> bool {
+pub fn is_silent(seconds_since_contact: Option<u64>) -> bool {
     seconds_since_contact.is_none_or(|seconds| seconds > SILENT_AFTER_SECONDS)
 }
 
@@ -85,6 +87,27 @@ fn concerns(controller: &ControllerView) -> Vec<String> {
         .map(|one| one.message.clone())
         .chain(obstacles)
         .collect()
+}
+
+/// A domain's are those of all its controllers.
+pub(super) fn conditions(state: &State, kind: ObjectKind, name: &str) -> Result<Vec<Condition>, Error> {
+    let domains = domains(state, &*state.fresh()?)?;
+    let domain = domains.iter().find(|one| match kind {
+        ObjectKind::Domain => *one.name == *name,
+        _ => one.controllers.iter().any(|controller| controller.name == name),
+    });
+    let domain = domain.ok_or_else(|| Error::NotFound(format!("there is no {kind} {name:.80}")))?;
+    let is_meant = |one: &&ControllerView| {
+        if kind == ObjectKind::Domain { one.state != ControllerState::Revoked } else { one.name == name }
+    };
+    let meant = || domain.controllers.iter().filter(is_meant);
+    let lag = match meant().find(|one| one.state != ControllerState::Current) {
+        Some(one) => Some(("NotCurrent", format!("{} is {}", one.name, one.state))),
+        None => meant().next().is_none().then(|| ("NoController", "no controller has joined".into())),
+    };
+    let concern =
+        meant().find_map(|one| Some(("NeedsAttention", format!("{}: {}", one.name, concerns(one).first()?))));
+    Ok(vec![Condition::new("Current", lag), Condition::new("Healthy", concern)])
 }
 
 pub(super) fn status(state: &State) -> Result<FleetStatus, Error> {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use rackboot_contract::allocation;
 use rackboot_contract::edit::{Plan, Problem};
 use rackboot_contract::inventory::{NodeRef, PortRef};
 use rackboot_contract::model::{Name, NodeId};
@@ -14,11 +15,34 @@ use super::{Draft, Fleet, Invitation, Move};
 /// Writes them into `draft`, and adds notes to the plan's report.
 pub fn follow_edit(fleet: &Fleet, plan: &mut Plan, draft: &mut Draft) -> Result<(), Vec<Problem>> {
     let mut problems = follow_domains(plan, draft);
+    problems.extend(allocation::needs_of(
+        draft.allocations.values().filter(|one| !one.is_releasing).map(|one| &one.allocation),
+        &plan.changes,
+    ));
+    problems.extend(bound_movers(fleet, plan));
     let notes = follow_nodes(fleet, plan, draft);
     follow_profiles(fleet, plan, draft);
     problems.extend(taken_addresses(fleet, plan, draft));
     plan.report.notes.extend(notes);
     if problems.is_empty() { Ok(()) } else { Err(problems) }
+}
+
+fn bound_movers(fleet: &Fleet, Plan { next, .. }: &Plan) -> Vec<Problem> {
+    let bindings = &next.inventory.bindings;
+    let is_bound = |node: &NodeRef<'_>| bindings.get(node.id()).is_some();
+    let before = fleet.intent.inventory.nodes().take_while(|_| !bindings.is_empty()).filter(is_bound);
+    let homes: HashMap<NodeId, _> =
+        before.map(|node| (node.id(), fleet.intent.domain_of(node).map(|domain| &domain.name))).collect();
+    let moved = next.inventory.nodes().take_while(|_| !homes.is_empty()).filter_map(|node| {
+        let binding = node
+            .binding()
+            .filter(|_| homes.get(&node.id()) != Some(&next.domain_of(node).map(|domain| &domain.name)))?;
+        Some(Problem::of_node(
+            node.to_name(),
+            format!("it cannot change its domain while allocation {} has it", binding.allocation),
+        ))
+    });
+    moved.collect()
 }
 
 fn follow_domains(plan: &Plan, draft: &mut Draft) -> Vec<Problem> {
@@ -92,6 +116,19 @@ fn follow_profiles(fleet: &Fleet, Plan { next, changes, .. }: &Plan, draft: &mut
         .keys()
         .flat_map(|name| [&*fleet.intent, next].map(|intent| intent.live_profile(name)));
     let mut touched: HashSet<&Name> = HashSet::new();
+    if !changes.definitions.is_empty() {
+        touched.extend(next.domains.all().iter().map(|domain| &domain.name));
+    }
+    for placed in fleet.registry.allocations.values() {
+        if placed.allocation.parts.iter().any(|part| changes.profiles.contains_key(&part.launch.profile)) {
+            touched.extend(
+                placed
+                    .grants()
+                    .map(|grant| &grant.domain)
+                    .filter(|domain| next.domains.get(domain).is_some()),
+            );
+        }
+    }
     for profile in versions.flatten().map(|live| &live.revision.profile) {
         if goes_everywhere(profile) {
             touched.extend(next.domains.all().iter().map(|domain| &domain.name));

@@ -14,6 +14,8 @@ use crate::store::commits::{self, Row};
 const NODE: &str = "node";
 const PROFILE: &str = "profile";
 const DOMAIN: &str = "domain";
+/// Named `KIND/NAME`.
+const DEFINITION: &str = "definition";
 /// Unpacked nodes take several times the memory, so only this many wait to be packed.
 const NODES_AT_ONCE: usize = 20_000;
 
@@ -25,7 +27,10 @@ pub fn intent_rows(changes: &Changes) -> impl Iterator<Item = Row> {
     let domains = changes.domains.iter().map(|(name, select)| {
         (DOMAIN, name.to_string(), select.as_ref().map_or(Value::Text(None), Value::json_of))
     });
-    nodes.chain(removed).chain(profiles).chain(domains)
+    let definitions = changes.definitions.iter().map(|((kind, name), definition)| {
+        (DEFINITION, format!("{kind}/{name}"), definition.as_ref().map_or(Value::Text(None), Value::json_of))
+    });
+    nodes.chain(removed).chain(profiles).chain(domains).chain(definitions)
 }
 
 fn gather(changes: &mut Changes, kind: &str, name: &str, body: Option<&str>) -> Result<()> {
@@ -39,6 +44,12 @@ fn gather(changes: &mut Changes, kind: &str, name: &str, body: Option<&str>) -> 
         (PROFILE, Some(body)) => drop(changes.profiles.insert(name.parse()?, serde_json::from_str(body)?)),
         (DOMAIN, _) => {
             drop(changes.domains.insert(name.parse()?, body.map(serde_json::from_str).transpose()?))
+        }
+        (DEFINITION, _) => {
+            let (kind, name) = name.split_once('/').context("it has no kind")?;
+            changes
+                .definitions
+                .insert((kind.parse()?, name.parse()?), body.map(serde_json::from_str).transpose()?);
         }
         _ => {}
     }

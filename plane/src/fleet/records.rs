@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
+use rackboot_contract::allocation::Placed;
 use rackboot_contract::model::{Digest, Name};
-use rackboot_contract::sync::{Action, Approval, Generation, Role};
+use rackboot_contract::sync::{Action, Approval, Generation, Nonce, Role};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +88,13 @@ pub struct Order {
 }
 
 impl Order {
+    /// How long after its expiry it can still be looked up.
+    const KEPT_MS: u64 = 86_400_000;
+
+    pub fn new(controller: String, action: Action, what: String, commit: u64, expires_unix_ms: u64) -> Self {
+        Self { controller, action, what, commit, expires_unix_ms, is_claimed: false, is_followed_up: false }
+    }
+
     pub fn is_waiting(&self, now_unix_ms: u64) -> bool {
         !self.is_claimed && now_unix_ms < self.expires_unix_ms
     }
@@ -135,6 +143,7 @@ registry! {
     generations: Generation = "generation",
     moves: Move = "move",
     orders: Order = "action",
+allocations: Placed = "allocation",
 }
 
 impl Registry {
@@ -192,6 +201,12 @@ impl Draft {
     pub fn remove_where<T: Record>(&mut self, goes: impl Fn(&T) -> bool) {
         let gone = T::table(&mut self.registry).extract_if(.., |_, record| goes(record));
         self.rows.extend(gone.map(|(name, _)| ((T::KIND, name), Value::Text(None))));
+    }
+
+    /// Adds an action, and drops those that are long past.
+    pub fn order(&mut self, id: Nonce, order: Order) {
+        self.remove_where(|old: &Order| old.expires_unix_ms + Order::KEPT_MS < rackboot_admin::unix_ms());
+        self.put(&id.to_string(), order);
     }
 
     /// Starts a new generation of a domain's intent.

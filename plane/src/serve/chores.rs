@@ -8,12 +8,15 @@ use anyhow::Result;
 use rackboot_admin::http::blocking;
 use rackboot_admin::process;
 
+use crate::allocations;
 use crate::fleet::Fleet;
 use crate::plane::Plane;
 use crate::sync::moves;
 
 /// Asking, rather than being notified, also works through a connection pooler, and doubles as the health check.
 const REPLICA_INTERVAL: Duration = Duration::from_millis(50);
+const ALLOCATION_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(1);
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
 const FILE_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -21,19 +24,21 @@ pub fn start(plane: &Arc<Plane>) {
     every(if plane.state.has_replicas() { REPLICA_INTERVAL } else { TIDY_INTERVAL }, plane, follow_database);
     every(TIDY_INTERVAL, plane, tidy);
     every(FILE_INTERVAL, plane, remove_unnamed_files);
+    every(ALLOCATION_INTERVAL, plane, |plane| Ok(allocations::advance(&plane.state)?));
 }
 
 fn every(interval: Duration, plane: &Arc<Plane>, chore: fn(&Plane) -> Result<()>) {
     let plane = plane.clone();
     tokio::spawn(async move {
         loop {
-            let own = plane.clone();
+            let (own, began) = (plane.clone(), Instant::now());
             if let Err(error) = blocking(move || chore(&own)).await
                 && plane.check_ready().is_ok()
             {
                 tracing::warn!("{error:#}");
             }
-            tokio::time::sleep(interval).await;
+            // However large the fleet, no chore takes much of the processor.
+            tokio::time::sleep(interval.max(LONGEST_REST.min(began.elapsed() * 4))).await;
         }
     });
 }

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result};
-use rackboot_contract::api::{Hardware, TimelineEntry};
+use rackboot_contract::api::{FactSource, Hardware, TimelineEntry};
+use rackboot_contract::features::TraitReport;
 use rackboot_contract::hardware::Summary;
+use rackboot_contract::hardware::devices::Device;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::sync::{Cursor, Nonce, ObservationKey, Outcome, Override, Standing};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::sql::{Transaction, Value};
@@ -169,6 +172,44 @@ pub fn hardware(transaction: &mut Transaction<'_>, node: NodeId) -> Result<Optio
     let all =
         observed(transaction, "kind = $1 AND name = $2", &kind_and_name(&ObservationKey::Hardware(node)))?;
     Ok(all.into_iter().map(|(_, hardware)| hardware).max_by_key(date_of))
+}
+
+pub fn devices(transaction: &mut Transaction<'_>, node: NodeId) -> Result<Vec<Device>> {
+    #[derive(Deserialize)]
+    struct Brief {
+        #[serde(default)]
+        sources: Vec<FactSource>,
+        #[serde(default)]
+        devices: Vec<Device>,
+    }
+    let all = observed::<Brief>(
+        transaction,
+        "kind = $1 AND name = $2",
+        &kind_and_name(&ObservationKey::Hardware(node)),
+    )?;
+    let newest =
+        all.into_iter().map(|(_, one)| one).max_by_key(|one| one.sources.last().map(|source| source.unix_ms));
+    Ok(newest.map(|one| one.devices).unwrap_or_default())
+}
+
+/// Each controller that has reported traits, with the sum of that report.
+pub fn trait_sums(transaction: &mut Transaction<'_>) -> Result<Vec<(String, String)>> {
+    const SQL: &str =
+        "SELECT controller, summary FROM observations WHERE kind = 'traits' ORDER BY controller";
+    transaction.all(SQL, &[], |row| Ok((row[0].text()?.into(), row[1].text()?.into())))
+}
+
+pub fn each_trait_report(
+    transaction: &mut Transaction<'_>,
+    controllers: &[&str],
+    mut visit: impl FnMut(&str, TraitReport),
+) -> Result<()> {
+    const SQL: &str =
+        "SELECT controller, body FROM observations WHERE kind = 'traits' AND controller IN ({rows})";
+    transaction.for_rows(SQL, controllers.iter().map(|&name| [name.into()]), |row| {
+        visit(row[0].text()?, row[1].json().unwrap_or_default());
+        Ok(())
+    })
 }
 
 pub fn summaries(

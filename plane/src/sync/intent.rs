@@ -9,12 +9,14 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use rackboot_admin::http::{answer, json};
 use rackboot_admin::{Error, unix_ms};
-use rackboot_contract::sync::{Generation, Notice, Offer};
+use rackboot_contract::sync::{Generation, Notice, Offer, Role};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
 
 use super::caller::Caller;
+use crate::derived;
+use crate::fleet::Controller;
 use crate::plane::Plane;
 use crate::sql::Access;
 use crate::store::commits;
@@ -93,7 +95,7 @@ pub async fn intent(
 ) -> Response {
     answer(move || {
         let fleet = plane.state.recent();
-        let domain = &caller.within(&fleet)?.1.domain;
+        let Controller { domain, role, .. } = caller.within(&fleet)?.1;
         let generation = *fleet.registry.generations.get(&**domain).ok_or_else(no_domain)?;
         let descends = match held.filter(|held| held.number <= generation.number) {
             Some(held) => {
@@ -101,7 +103,10 @@ pub async fn intent(
             }
             None => false,
         };
-        json(&Offer { held, descends, ..fleet.offer(domain, generation) })
+        let of_primary =
+            || plane.state.query(Access::Glance, |reading| derived::of_primary(&fleet, domain, reading));
+        let traits = (*role == Role::Secondary).then(of_primary).transpose()?.flatten();
+        json(&Offer { held, descends, traits, ..fleet.offer(domain, generation) })
     })
     .await
 }

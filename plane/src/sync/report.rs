@@ -10,12 +10,14 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use rackboot_admin::http::{answer, json};
+use rackboot_admin::secret::digest_of;
 use rackboot_admin::{Error, unix_ms};
 use rackboot_contract::api::{Hardware, TimelineEntry};
+use rackboot_contract::features::TraitReport;
 use rackboot_contract::inventory::Inventory;
 use rackboot_contract::model::NodeId;
 use rackboot_contract::sync::{
-    Observation, ObservationKey, Outcome, Override, Receipt, Report, Standing, Verdict, code,
+    Observation, ObservationKey, Outcome, Override, Receipt, Report, Role, Standing, Verdict, code,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
@@ -66,6 +68,9 @@ fn content_of(key: &ObservationKey, json: &str) -> Option<Content> {
             let hardware: Hardware = serde_json::from_str(json).ok()?;
             Some(Value::json_of(&(reports::date_of(&hardware), hardware.summary)))
         }
+        ObservationKey::Traits => serde_json::from_str::<TraitReport>(json)
+            .ok()
+            .map(|_| Some(digest_of(json).to_string().into()))?,
         ObservationKey::Status => serde_json::from_str::<Standing>(json).ok().map(|_| None)?,
         ObservationKey::Action(_) => serde_json::from_str::<Outcome>(json).ok().map(|_| None)?,
         ObservationKey::Override { kind, name, .. } => serde_json::from_str::<Override>(json)
@@ -104,6 +109,7 @@ fn take_in(plane: &Plane, caller: Caller, report: &Report) -> Result<Receipt, Er
     // Before the outcome shows, so that whoever waits for it finds the pins.
     actions::follow_up(plane, name, &report.observations)?;
     let mut observations = usable(&fleet, &controller.domain, &report.observations);
+    let has_traits = observations.contains_key(&ObservationKey::Traits);
     let clock_ahead_ms = report.sent_unix_ms.checked_signed_diff(now).unwrap_or(i64::MAX);
     let (verdict, receipt) = plane.state.query(Access::Write, |transaction| {
         let mut cursor = reports::take_cursor(transaction, name, now, clock_ahead_ms)?;
@@ -127,6 +133,13 @@ fn take_in(plane: &Plane, caller: Caller, report: &Report) -> Result<Receipt, Er
     if verdict == Verdict::Superseded {
         let message = format!("another copy of controller {name} reports in its place");
         return Err(Error::Coded(StatusCode::CONFLICT, code::SUPERSEDED, message));
+    }
+    let has_secondary =
+        || fleet.registry.active_of(&controller.domain).any(|(_, one)| one.role == Role::Secondary);
+    if has_traits && controller.role == Role::Primary && has_secondary() {
+        let mut change = plane.state.change()?;
+        change.draft.touch(&controller.domain);
+        change.commit(&format!("controller {name}"), "reported its nodes' traits, for its secondaries")?;
     }
     if fleet.registry.moves.values().any(|moving| moving.from == controller.domain) {
         moves::end_those_let_go(&plane.state)?;

@@ -100,6 +100,7 @@ pub(super) fn drive(drive: &Value) -> Option<Attributes> {
         ("size_bytes", Some(positive(&drive["CapacityBytes"]).filter(|_| is_present(drive))?)),
         ("name", text(&drive["Id"]).or(text(&drive["Name"]))),
         ("rotational", drive["MediaType"].as_str().map(|media| u8::from(media != "SSD").to_string())),
+        ("protocol", text(&drive["Protocol"])),
         ("model", text(&drive["Model"])),
         ("serial", serial(drive)),
         ("firmware", text(&drive["Revision"])),

@@ -205,6 +205,9 @@ impl Draft {
         let generation = known
             .unwrap_or(Generation { number: following.latest().map_or(0, |latest| latest.number) + 1, id });
         Offer {
+            definitions: Vec::new(),
+            shares: Vec::new(),
+            traits: None,
             domain: following.domain(),
             generation,
             held: following.accepted,

@@ -259,6 +259,7 @@ impl<'a> Exchange<'a> {
         let Context { tables, chainloads, now } = self.context;
         let reserved = self.port.filter(|port| port.ip() == Some(address));
         let boot = match reserved.filter(|port| !port.is_bmc()) {
+            Some(port) if port.node().is_adopted() => BootOffer::NotAsked,
             Some(port) => self.request.boot_offer(
                 port.node().firmware(),
                 &tables.site.host.loaders,

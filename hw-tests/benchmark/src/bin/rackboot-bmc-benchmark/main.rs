@@ -1,6 +1,7 @@
 //! Measures one daemon with many BMCs and fact records. `hw-tests/bench-bmcs` prepares the machine and runs this.
 
 mod answers;
+mod groups;
 mod machine;
 mod records;
 mod results;

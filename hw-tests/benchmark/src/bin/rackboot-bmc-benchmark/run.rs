@@ -1,7 +1,8 @@
 //! The whole run: BMCs are read, records are stored, the daemon is questioned, and it restarts.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::sys::signal::Signal;
@@ -22,7 +23,7 @@ use crate::machine::{BMC_ADDRESSES, Machine, NODE_ADDRESSES};
 use crate::records::{self, Record, SENDERS};
 use crate::results::{Inventory, Level, Memory, Storing, print_levels};
 use crate::simulated::{self, Bmc, PASSWORD, USER};
-use crate::{Options, answers};
+use crate::{Options, answers, groups};
 
 /// Unknown machines that have asked by DHCP, for `discover` to find.
 const STRANGERS: usize = 80;
@@ -67,9 +68,12 @@ pub fn run(options: &Options) {
         memory: storing.peak,
         must_be_at_rest: false,
     });
+    run.steps.take("Until all of them are evaluated", || groups::await_evaluation(run.daemon, &run.probed));
     run.note_settled("With the records stored", true);
     run.time_queries();
     run.time_power_status();
+    let grouping =
+        groups::measure(run.daemon, &run.link.load, &run.probed, run.healthy.len() + run.probed.len());
     run.note_settled("After the commands", true);
     run.restart(&mut server.process);
     run.note_settled("After a restart", true);
@@ -78,6 +82,7 @@ pub fn run(options: &Options) {
 
     inventory.print();
     storing.print();
+    grouping.print();
     print_levels(&run.levels);
     run.steps.print("daemon");
 }

@@ -1,0 +1,86 @@
+# shellcheck shell=sh disable=SC2154
+# One step on an adopted Linux host, as root. The controller puts its variables before this: step, owner, owner_name
+# and version, and the scripts configure and deconfigure in base64. Lines that it reads start with "rackboot:".
+
+marker=/var/lib/rackboot-host
+PATH=$PATH:/usr/sbin:/sbin
+umask 077
+
+say() { printf 'rackboot:%s=%s\n' "$1" "$2"; }
+fail() { say error "$1"; exit 1; }
+held() { cat "$marker/$1" 2>/dev/null; }
+
+# Its output goes to a file, so that a service which it starts does not keep the connection open.
+run() {
+    if [ "$(head -c 2 "$marker/$1")" = '#!' ]; then set -- "$1" "$marker/$1"; else set -- "$1" sh "$marker/$1"; fi
+    name=$1
+    shift
+    (umask 022 && cd / && "$@") </dev/null >"$marker/$name.log" 2>&1 && return
+    problem="$name ended with status $?: $(tail -n 3 "$marker/$name.log" | tail -c 300 | tr '\n' ' ')"
+    return 1
+}
+
+put() {
+    printf %s "$2" | base64 -d >"$marker/new" && chmod 700 "$marker/new" && mv "$marker/new" "$marker/$1"
+}
+
+undo() {
+    [ -f "$marker/deconfigure" ] || return 0
+    rm -f "$marker/version"
+    run deconfigure && rm -f "$marker/deconfigure" "$marker/configure"
+}
+
+look() {
+    ip -o -4 address 2>/dev/null | while read -r _ name _ address _; do
+        say address "${address%/*} $(cat "/sys/class/net/$name/address")"
+    done
+    for link in /sys/class/net/* /sys/class/block/* /sys/bus/pci/devices/*/physfn /sys/class/net/*/device/physfn; do
+        [ ! -L "$link" ] || say link "$link $(readlink "$link")"
+    done
+    set -- /proc/meminfo /proc/modules /proc/sys/kernel/osrelease /proc/sys/kernel/hostname /etc/os-release \
+        /sys/devices/virtual/dmi/id/*_* /sys/devices/system/node/node*/cpulist \
+        /sys/devices/system/cpu/cpu*/topology/physical_package_id /sys/devices/system/cpu/cpu*/topology/thread_siblings_list
+    for name in vendor device class subsystem_vendor subsystem_device numa_node current_link_width max_link_width; do
+        set -- "$@" /sys/bus/pci/devices/*/"$name"
+    done
+    for name in address addr_assign_type bonding_slave/perm_hwaddr operstate mtu speed type; do
+        set -- "$@" /sys/class/net/*/"$name"
+    done
+    for name in size partition hidden removable queue/rotational device/model device/serial; do
+        set -- "$@" /sys/class/block/*/"$name"
+    done
+    { tail -v -n +1 "$@"; head -v -n 40 /proc/cpuinfo; } 2>/dev/null | sed 's/^/rackboot:file=/'
+}
+
+step() {
+    if [ "$step" = claim ] && [ ! -d "$marker" ]; then
+        # It appears whole, and only one of two controllers can put it there.
+        draft=$(mktemp -d "$marker.XXXXXX") || fail "cannot write in ${marker%/*}"
+        printf '%s\n' "$owner" >"$draft/owner" && printf '%s\n' "$owner_name" >"$draft/owner-name" && mv -T "$draft" "$marker"
+        rm -rf "$draft"
+    fi
+    say owner "$(held owner)"
+    say owner_name "$(held owner-name)"
+    say version "$(held version)"
+    [ "$step" != look ] || { look; return; }
+    [ "$(held owner)" = "$owner" ] || return 0
+    case $step in
+    configure)
+        undo || fail "$problem"
+        { put deconfigure "$deconfigure" && put configure "$configure"; } || fail "cannot write in $marker"
+        if ! run configure; then
+            failure=$problem
+            undo
+            fail "$failure"
+        fi
+        printf '%s\n' "$version" >"$marker/version" || fail "cannot write in $marker"
+        ;;
+    release)
+        undo || fail "$problem"
+        rm -r "$marker" || fail "cannot remove $marker"
+        ;;
+    esac
+}
+
+step </dev/null
+say end yes

@@ -1,0 +1,243 @@
+//! Driving the plane's allocations: from what primaries report to shares, and to the actions that launch them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use rackboot_admin::secret::new_nonce;
+use rackboot_admin::{Actor, Availability, Error, unix_ms};
+use rackboot_contract::allocation::{self, Allocation, Grant, LaunchState, MAX_ALLOCATIONS, Placed, Sites};
+use rackboot_contract::api::AllocationView;
+use rackboot_contract::intent::Intent;
+use rackboot_contract::inventory::NodeRef;
+use rackboot_contract::model::{Name, NodeId};
+use rackboot_contract::selector::{abridged, expand, fold};
+use rackboot_contract::sync::{Action, Nonce, Standing};
+
+use crate::admin::{is_silent, seconds_since};
+use crate::fleet::{Fleet, Order};
+use crate::plane::{State, unavailable};
+use crate::sql::{Access, Transaction};
+use crate::store::reports;
+
+/// The domains' primaries, as they last reported.
+pub struct Primaries<'a> {
+    fleet: &'a Fleet,
+    intent: Arc<Intent>,
+    /// By domain, each with its name and whether it is in contact.
+    pub standings: HashMap<&'a str, (&'a str, bool, Standing)>,
+    free: HashSet<NodeId>,
+    now: u64,
+}
+
+impl<'a> Primaries<'a> {
+    fn read(state: &State, fleet: &'a Fleet, transaction: &mut Transaction<'_>) -> anyhow::Result<Self> {
+        let (mut contacts, derived) =
+            (reports::contacts(transaction, None)?, state.derived.current(fleet, transaction)?);
+        let now = unix_ms();
+        let standings = fleet.intent.domains.all().iter().filter_map(|domain| {
+            let name = fleet.registry.primary_of(&domain.name)?;
+            let contact = contacts.remove(name)?;
+            let is_heard = !is_silent(Some(seconds_since(&contact, now)));
+            Some((&*domain.name, (name.as_str(), is_heard, contact.standing?)))
+        });
+        let (intent, free) = (derived.laid_over(&fleet.intent), derived.free.clone());
+        let mut own = Self { fleet, intent, standings: standings.collect(), free, now };
+        fleet.registry.allocations.values().for_each(|placed| own.set_apart(placed));
+        Ok(own)
+    }
+
+    pub fn of(state: &State, fleet: &'a Fleet) -> Result<Self, Error> {
+        state.store_contacts()?;
+        state.query(Access::Read, |reading| Self::read(state, fleet, reading))
+    }
+
+    /// Keeps the nodes that unanswered shares have in mind from other allocations.
+    fn set_apart(&mut self, placed: &Placed) {
+        let needs = placed.grants().filter(|grant| grant.is_unanswered(self)).flat_map(|grant| &grant.needs);
+        let names: Vec<String> = needs.flat_map(|need| expand(&need.suggested).unwrap_or_default()).collect();
+        for node in names.iter().filter_map(|name| self.intent.inventory.node(name)) {
+            self.free.remove(&node.id());
+        }
+    }
+
+    pub fn availability(&self) -> Availability {
+        let domains = self.intent.domains.all().iter().map(|domain| &domain.name);
+        Availability {
+            free: self.free().into_iter().map(NodeRef::id).collect(),
+            unknown: domains.filter(|name| !self.is_heard(name)).cloned().collect(),
+        }
+    }
+}
+
+impl Sites for Primaries<'_> {
+    fn intent(&self) -> &Intent {
+        &self.intent
+    }
+
+    fn free(&self) -> Vec<NodeRef<'_>> {
+        // One that holds a change would not take up a share.
+        let takes_shares = |domain: &Name| {
+            self.standings.get(&**domain).is_some_and(|(_, is_heard, one)| *is_heard && one.held.is_none())
+        };
+        let is_free = |&node: &NodeRef<'_>| {
+            self.free.contains(&node.id())
+                && allocation::is_free(node, &self.intent, false)
+                && self.fleet.registry.home_of(node, &self.intent).is_some_and(takes_shares)
+        };
+        self.intent.inventory.nodes().filter(is_free).collect()
+    }
+
+    fn has_primary(&self, domain: &str) -> bool {
+        self.fleet.registry.primary_of(domain).is_some()
+    }
+
+    fn is_heard(&self, domain: &str) -> bool {
+        self.standings.get(domain).is_some_and(|(_, is_heard, _)| *is_heard)
+    }
+
+    fn accepted(&self, domain: &str) -> u64 {
+        self.standings
+            .get(domain)
+            .and_then(|(.., standing)| standing.accepted)
+            .map_or(0, |generation| generation.number)
+    }
+
+    fn report(&self, domain: &str, share: Nonce) -> Option<&AllocationView> {
+        self.standings.get(domain)?.2.allocations.iter().find(|view| view.id == share)
+    }
+
+    fn launch_state(&self, action: Nonce) -> LaunchState {
+        match self.fleet.registry.orders.get(&action.to_string()) {
+            Some(order) if order.is_claimed => LaunchState::Claimed,
+            Some(order) if order.is_waiting(self.now) => LaunchState::Waiting,
+            _ => LaunchState::Expired,
+        }
+    }
+}
+
+/// Those that change, before and after. The oldest gets nodes first.
+fn advanced<'a>(mut sites: Primaries<'a>, commit: u64) -> Vec<(&'a Placed, Placed)> {
+    let mut all: Vec<&Placed> =
+        sites.fleet.registry.allocations.values().filter(|one| !one.is_settled(sites.now)).collect();
+    all.sort_by_key(|placed| placed.made_unix_ms);
+    let step = |before: &'a Placed| {
+        let mut after = before.clone();
+        after.advance(&sites, sites.now, commit, &mut new_nonce);
+        sites.set_apart(&after);
+        (after != *before || after.is_over()).then_some((before, after))
+    };
+    all.into_iter().filter_map(step).collect()
+}
+
+/// Takes the next step of each allocation.
+pub fn advance(state: &State) -> Result<(), Error> {
+    let fleet = state.recent();
+    if fleet.registry.allocations.values().all(|placed| placed.is_settled(unix_ms()))
+        || advanced(Primaries::of(state, &fleet)?, 0).is_empty()
+    {
+        return Ok(());
+    }
+    let mut change = state.change()?;
+    let (fleet, commit, mut lines) = (change.fleet.clone(), change.draft.commit.number, Vec::new());
+    let sites = Primaries::read(state, &fleet, &mut change.transaction).map_err(unavailable)?;
+    for (before, after) in advanced(sites, commit) {
+        let name = &after.allocation.name;
+        let lacks = |placed: &Placed, grant: &Grant| placed.grants().all(|other| other.id != grant.id);
+        let given: Vec<&Grant> = after.grants().filter(|grant| lacks(before, grant)).collect();
+        let taken: Vec<&Grant> = before.grants().filter(|grant| lacks(&after, grant)).collect();
+        let is_new = |grant: &&Grant| {
+            grant.launch.is_some() && before.grants().all(|other| other.launch != grant.launch)
+        };
+        let launched: Vec<&Grant> = after.grants().filter(is_new).collect();
+        for grant in
+            given.iter().chain(&taken).filter(|grant| fleet.intent.domains.get(&grant.domain).is_some())
+        {
+            change.draft.touch(&grant.domain);
+        }
+        for grant in &launched {
+            let Some((id, controller)) = grant.launch.zip(fleet.registry.primary_of(&grant.domain)) else {
+                continue;
+            };
+            let (action, what) = (Action::Launch { share: grant.id }, format!("launch allocation {name}"));
+            change.draft.order(
+                id,
+                Order::new(controller.clone(), action, what, commit, unix_ms() + after.patience_ms()),
+            );
+        }
+        let steps = [("withdrawn from", taken), ("placed in", given), ("launched in", launched)].into_iter();
+        let steps = steps.filter(|(_, grants)| !grants.is_empty());
+        let steps = steps.map(|(step, grants)| {
+            format!("{step} {}", abridged(fold(grants.iter().map(|grant| &*grant.domain))))
+        });
+        let steps = Some(steps.collect::<Vec<_>>().join(", ")).filter(|steps| !steps.is_empty());
+        lines.push(format!(
+            "allocation {name}: {}",
+            steps.as_deref().unwrap_or(if after.is_over() { "ended" } else { "answered" })
+        ));
+        match after.is_over() {
+            true => drop(change.draft.remove::<Placed>(name)),
+            false => change.draft.put(name, after.clone()),
+        }
+    }
+    if lines.is_empty() { Ok(()) } else { change.commit("the plane", &format!("{:.2000}", lines.join("; "))) }
+}
+
+pub fn add(state: &State, allocation: Allocation, who: &Actor) -> Result<(), Error> {
+    let (mut change, name) = (state.change()?, allocation.name.clone());
+    match change.draft.allocations.get(&*name) {
+        Some(placed) if placed.is_releasing => {
+            return Err(Error::Conflict(format!("allocation {name} is still being released")));
+        }
+        Some(placed) if placed.allocation == allocation => return Ok(()),
+        Some(_) => {
+            return Err(Error::Conflict(format!(
+                "allocation {name}: another has that name; remove it first"
+            )));
+        }
+        None if change.draft.allocations.len() >= MAX_ALLOCATIONS => {
+            return Err(Error::Conflict(format!("there can be at most {MAX_ALLOCATIONS} allocations")));
+        }
+        None => {}
+    }
+    let what = format!("made allocation {name}, of {} nodes", allocation.size());
+    change.draft.put(&name, Placed::new(new_nonce(), allocation, unix_ms()));
+    change.commit(&who.0, &what)?;
+    advance(state)
+}
+
+pub fn remove(state: &State, name: &Name, who: &Actor) -> Result<(), Error> {
+    let mut change = state.change()?;
+    let Some(placed) = change.draft.allocations.get(&**name) else {
+        return Err(Error::NotFound(format!(
+            "the plane has no allocation {name}; one that was made on a controller is removed there"
+        )));
+    };
+    let launches: Vec<Nonce> = placed.grants().filter_map(|grant| grant.launch).collect();
+    for id in launches {
+        change.draft.update(&id.to_string(), |order: &mut Order| {
+            order.expires_unix_ms = order.expires_unix_ms.min(unix_ms())
+        });
+    }
+    change.draft.update(name, |placed: &mut Placed| placed.is_releasing = true);
+    change.commit(&who.0, &format!("released allocation {name}"))?;
+    advance(state)
+}
+
+/// The plane's, and then those that were made on controllers.
+pub fn views(state: &State) -> Result<Vec<AllocationView>, Error> {
+    let fleet = state.fresh()?;
+    let sites = Primaries::of(state, &fleet)?;
+    let mut standings: Vec<_> = sites.standings.values().collect();
+    standings.sort_by_key(|(name, ..)| *name);
+    let local = standings.into_iter().flat_map(|(name, _, standing)| {
+        let own = standing.allocations.iter().filter(|view| !view.is_from_plane);
+        own.map(|view| AllocationView { controller: Some(name.to_string()), ..view.clone() })
+    });
+    Ok(fleet
+        .registry
+        .allocations
+        .values()
+        .map(|placed| placed.view(&sites, sites.now))
+        .chain(local)
+        .collect())
+}
