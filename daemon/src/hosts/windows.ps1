@@ -26,7 +26,11 @@ function Put([string] $name, [string] $base64) {
 
 # In a process of its own, in which any error ends the script.
 function Run([string] $name) {
-    $command = "`$ErrorActionPreference = 'Stop'; & '$(Within "$name.ps1")'; exit `$LASTEXITCODE"
+    # Left to PowerShell, an error would be written in XML or in colours.
+    $command = '$ErrorActionPreference = "Stop"; $ProgressPreference = "SilentlyContinue"; ' +
+        "try { & '$(Within "$name.ps1")' } " +
+        'catch { [Console]::Error.WriteLine("$_ (line $($_.InvocationInfo.ScriptLineNumber))"); exit 1 }; ' +
+        'exit $LASTEXITCODE'
     $arguments = '-NoProfile', '-NonInteractive', '-ExecutionPolicy', 'Bypass', '-OutputFormat', 'Text', '-EncodedCommand',
         [Convert]::ToBase64String([Text.Encoding]::Unicode.GetBytes($command))
     $process = Start-Process (Get-Process -Id $PID).Path $arguments -PassThru -NoNewWindow `
@@ -36,7 +40,14 @@ function Run([string] $name) {
     $process.WaitForExit()
     if ($process.ExitCode -ne 0) {
         $last = (Get-Content (Within "$name.log"), (Within "$name.errors") | Select-Object -Last 3) -join ' '
-        throw "$name ended with status $($process.ExitCode): $last"
+        throw "$name ended with status $($process.ExitCode): $($last.Substring([math]::Max(0, $last.Length - 300)))"
+    }
+}
+
+# A script may run on when its connection is lost, and no other may run beside it.
+function Lock {
+    try { [IO.File]::Open((Within 'lock'), 'OpenOrCreate', 'ReadWrite', 'None') } catch [IO.IOException] {
+        throw 'a script is still running on it; try again later'
     }
 }
 
@@ -99,18 +110,22 @@ function Step {
     if ($step -eq 'look') { Look }
     if ((Held 'owner') -ne $owner) { return }
     if ($step -eq 'configure') {
+        $lock = Lock
         Undo
         Put 'deconfigure.ps1' $deconfigure
         Put 'configure.ps1' $configure
         try { Run 'configure' } catch {
             $failure = $_
-            try { Undo } catch { Say 'note' "$_" }
+            try { Undo } catch { throw "$failure; then $_" }
             throw $failure
         }
         [IO.File]::WriteAllText((Within 'version'), $version)
+        $lock.Close()
     }
     if ($step -eq 'release') {
+        $lock = Lock
         Undo
+        $lock.Close()
         Remove-Item -Recurse -Force $marker
     }
 }
