@@ -145,12 +145,16 @@ fn check_references(next: &Intent, changes: &Changes, problems: &mut Vec<Problem
                 problems.push(of_groups(format!("group {name}: there is no group {group}"), &[name]))
             }
             _ if definitions.group(name).is_none() => {
-                let written: Vec<&Name> = definitions
-                    .groups()
-                    .filter(|one| one.select.is_some())
-                    .map(|one| &one.name)
-                    .filter(|name| is_written(name))
-                    .collect();
+                let written = || {
+                    definitions
+                        .groups()
+                        .filter(|one| one.select.is_some())
+                        .map(|one| &one.name)
+                        .filter(|name| is_written(name))
+                };
+                // Unless one that is written is itself past the bound, any of them may have grown.
+                let beyond: Vec<&Name> = written().filter(|name| definitions.group(name).is_none()).collect();
+                let written = if beyond.is_empty() { written().collect() } else { beyond };
                 problems.push(of_groups(
                     format!("group {name} would contain itself, or too many other groups"),
                     &written,

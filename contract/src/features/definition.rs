@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::{Expression, Operator, Rule, Term};
+use super::{Expression, Operator, Rule, Term, or_empty};
 use crate::api::System;
-use crate::hardware::Features;
 use crate::hardware::devices::{self, DeviceKind, DeviceSource};
+use crate::hardware::{AttributeFeature, Features, FlagFeature, InstanceFeature};
 use crate::model::{Key, Name, Node};
 use crate::selector::Selector;
 use crate::sync::Kind;
@@ -52,7 +52,7 @@ pub struct FeatureRule {
 pub struct SuppliedFeatures {
     pub name: Name,
     pub node: Name,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "strictly")]
     pub features: Features,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
@@ -87,6 +87,19 @@ pub struct HostScripts {
     pub version: String,
     pub configure: String,
     pub deconfigure: String,
+}
+
+/// In a report an unknown field is ignored. In what people write it is a mistake.
+pub(super) fn strictly<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Features, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    struct Written {
+        flags: BTreeMap<String, FlagFeature>,
+        attributes: BTreeMap<String, AttributeFeature>,
+        instances: BTreeMap<String, InstanceFeature>,
+    }
+    let Written { flags, attributes, instances } = or_empty(deserializer)?;
+    Ok(Features { flags, attributes, instances })
 }
 
 /// A label as selectors name it.

@@ -70,7 +70,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn labels(&self, node: &str, sheet: &Sheet<'_>) -> Attributes {
-        let (mut facts, mut labels) = (Facts { sheet, matched: Attributes::new() }, Attributes::new());
+        let (mut facts, mut labels) = (Facts { sheet, matched: None }, Attributes::new());
         let mut add = |written: &Attributes| {
             // A key with NFD's prefix wins over the same without.
             let mut pairs: Vec<_> = written.iter().collect();
@@ -109,7 +109,7 @@ impl<'a> Evaluator<'a> {
                     TraitSet { labels, tie_keeps: before.tie_keeps.clone(), ..base }
                 }
             };
-            let fresh = || Facts { sheet, matched: Attributes::new() };
+            let fresh = || Facts { sheet, matched: None };
             // No later rule can undo a match, so the first one settles it.
             let is_in = |group: &&&Group| {
                 let mut facts = fresh();

@@ -4,7 +4,7 @@ use super::evaluation::with_facts;
 use super::rule::Facts;
 use super::{Group, Term};
 use crate::api::{Explanation, Verdict};
-use crate::hardware::Attributes;
+
 use crate::inventory::NodeRef;
 
 /// What the node has of what the term asks about.
@@ -52,7 +52,7 @@ fn verdict_on(place: String, term: &Term, facts: &Facts<'_>) -> Verdict {
 pub fn explain(group: &Group, node: NodeRef<'_>, sheet: &[u8]) -> Explanation {
     let mut terms: Vec<Verdict> = group.select.iter().flat_map(|select| select.verdicts(node)).collect();
     with_facts(node.definitions(), node.name(), sheet, |sheet| {
-        let mut facts = Facts { sheet, matched: Attributes::new() };
+        let mut facts = Facts { sheet, matched: None };
         for (position, rule) in group.rules.iter().enumerate() {
             let title = rule.title(position);
             terms.extend(rule.match_features.iter().map(|term| verdict_on(title.clone(), term, &facts)));

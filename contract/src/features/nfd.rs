@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::definition::strictly;
 use super::rule::or_empty;
 use super::{Definition, FeatureRule, Group, Rule, SuppliedFeatures};
 use crate::hardware::Features;
@@ -26,9 +27,13 @@ pub struct Metadata {
 pub struct Spec {
     feature_group_rules: Option<Vec<Rule>>,
     rules: Option<Vec<Rule>>,
-    features: Option<Features>,
+    features: Option<WrittenFeatures>,
     labels: Option<BTreeMap<String, String>>,
 }
+
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+struct WrittenFeatures(#[serde(deserialize_with = "strictly")] Features);
 
 fn name_of(text: &str) -> Result<Name, String> {
     text.parse().map_err(|error: Invalid| format!("metadata: {error}"))
@@ -57,7 +62,7 @@ pub fn definition(
             Spec { feature_group_rules: None, rules: Some(rules), features: None, labels: None },
         ) => Ok(Definition::FeatureRule(FeatureRule { name, rules })),
         ("NodeFeature", Spec { feature_group_rules: None, rules: None, features, labels }) => {
-            let (features, labels) = (features.unwrap_or_default(), labels.unwrap_or_default());
+            let (features, labels) = (features.unwrap_or_default().0, labels.unwrap_or_default());
             Ok(Definition::NodeFeature(SuppliedFeatures { name, node: name_of(node)?, features, labels }))
         }
         ("NodeFeatureGroup", _) => {

@@ -84,13 +84,14 @@ pub struct Term {
 /// What rules are matched against.
 pub(super) struct Facts<'a> {
     pub sheet: &'a Sheet<'a>,
-    pub matched: Attributes,
+    /// It is there, though perhaps empty, once any rule has run.
+    pub matched: Option<Attributes>,
 }
 
 impl Facts<'_> {
     pub fn feature(&self, name: &str) -> Option<Feature<'_>> {
         match name.eq_ignore_ascii_case(BACK_REFERENCES) {
-            true => (!self.matched.is_empty()).then(|| Feature::new(None, Some(&self.matched), None)),
+            true => Some(Feature::new(None, Some(self.matched.as_ref()?), None)),
             false => self.sheet.feature(name),
         }
     }
@@ -185,7 +186,10 @@ impl Term {
     }
 
     fn check(&self) -> Result<(), String> {
-        if self.feature.split_once('.').is_none_or(|(domain, name)| domain.is_empty() || name.is_empty()) {
+        let is_word = |part: &str| {
+            !part.is_empty() && part.chars().all(|letter| letter.is_alphanumeric() || "._-/".contains(letter))
+        };
+        if self.feature.split_once('.').is_none_or(|(domain, name)| !is_word(domain) || !is_word(name)) {
             return Err(format!("{:.80?} is not a feature's name, such as pci.device", self.feature));
         }
         let named = self.match_expressions.iter().flatten().map(|(key, expression)| (&**key, expression));
@@ -259,10 +263,12 @@ impl Rule {
 
     /// If it holds, later rules see its outputs. One that fails on this node's values is passed over.
     pub(super) fn run(&self, facts: &mut Facts<'_>) -> bool {
-        let holds = self.holds(facts) == Ok(true);
-        if holds {
-            facts.matched.extend(self.labels.clone().into_iter().chain(self.vars.clone()));
-        }
+        let Ok(holds) = self.holds(facts) else { return false };
+        let outputs = self.labels.iter().chain(&self.vars).filter(|_| holds);
+        facts
+            .matched
+            .get_or_insert_default()
+            .extend(outputs.map(|(key, value)| (key.clone(), value.clone())));
         holds
     }
 }
@@ -295,11 +301,20 @@ impl FromStr for Term {
                 "count" => term.count.replace(expression),
                 _ => term.match_expressions.get_or_insert_default().insert(key.into(), expression),
             };
+            if key.is_empty() {
+                return Err(Invalid::new(text, "a test of facts", "one of its tests has no key"));
+            }
             if earlier.is_some() {
                 return Err(Invalid::new(text, "a test of facts", format!("it tests {key} twice")));
             }
         }
-        term.check().map(|()| term).map_err(|cause| Invalid::new(text, "a test of facts", cause))
+        term.check().map(|()| term).map_err(|cause| {
+            Invalid::new(
+                text,
+                "a test of facts",
+                cause + "; write FEATURE:TESTS, or use --select for a label",
+            )
+        })
     }
 }
 

@@ -19,7 +19,9 @@ mod survey;
 pub use approval::{Admissions, Position, admit};
 pub use check::check;
 pub use comparison::Comparer;
-pub use facts::{Attributes, Features, NodeFeature, feature, known};
+pub use facts::{
+    AttributeFeature, Attributes, Features, FlagFeature, InstanceFeature, NodeFeature, feature, known,
+};
 pub use fit::{Fit, enrolments, fits};
 pub use machines::{Machine, Observed};
 pub use sighting::{MachineKind, Sighting};

@@ -98,7 +98,16 @@ impl Client {
 
     /// The inner error says that there is no such thing.
     pub fn find<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Result<T>> {
-        match self.call(self.request(Method::GET, path).query(query))? {
+        self.look_up(self.request(Method::GET, path).query(query))
+    }
+
+    /// The same with a selector.
+    pub fn find_by<T: DeserializeOwned>(&self, path: &str, selector: String) -> Result<Result<T>> {
+        self.look_up(self.request(Method::POST, path).body(selector))
+    }
+
+    fn look_up<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Result<T>> {
+        match self.call(request)? {
             Err((StatusCode::NOT_FOUND, failure)) if failure.code.is_none() => Ok(Err(error_of(failure))),
             answer => answer.map(Ok).map_err(|(_, failure)| error_of(failure)),
         }

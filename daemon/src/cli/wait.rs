@@ -47,6 +47,10 @@ impl Request {
     fn look(&self, client: &Client, name: &str) -> Result<Option<String>> {
         let (wanted, status) = self.wanted.split_once('=').unwrap_or((&self.wanted, "true"));
         let status: bool = status.to_lowercase().parse().context("after the = comes true or false")?;
+        if self.kind == ObjectKind::Node && wanted.eq_ignore_ascii_case(GONE) {
+            let left = client.find_by::<Vec<NodeView>>("nodes/search", name.to_owned())?.unwrap_or_default();
+            return Ok(left.first().map(|view| format!("{} is still there", view.node.name)));
+        }
         let all = match client
             .find::<Vec<Condition>>("conditions", &[("kind", &self.kind.to_string()), ("name", name)])?
         {

@@ -133,7 +133,7 @@ pub fn order(shared: &Shared, client: Ipv4Addr) -> &'static str {
 /// Returns the order that follows from them.
 pub fn take_facts(shared: &Shared, client: Ipv4Addr, body: &[u8]) -> Result<&'static str, Refusal> {
     let (mac, _) = sender(shared, client).ok_or(Refusal::NotANode)?;
-    let features = unpack::<NodeFeature>(body).map_err(|_| Refusal::BadFacts)?.into_features();
+    let mut features = unpack::<NodeFeature>(body).map_err(|_| Refusal::BadFacts)?.into_features();
     let mut survey =
         Survey { origin: Origin::Probe(mac), unix_ms: unix_ms(), identity: Identity::of(&features) };
     let intent = shared.tables.load().intent.clone();
@@ -144,6 +144,12 @@ pub fn take_facts(shared: &Shared, client: Ipv4Addr, body: &[u8]) -> Result<&'st
         if let Some(before) = before.as_ref().filter(|_| survey.identity.switch_ports.is_empty()) {
             // A report that did not listen for LLDP says nothing about cables.
             survey.identity.switch_ports.clone_from(&before.identity.switch_ports);
+        }
+        if before.as_ref().is_some_and(|before| !before.identity.contradicts(&survey.identity)) {
+            // A list that it could not read this time deletes nothing.
+            let mut kept = file.facts(&survey.origin)?.instances;
+            kept.append(&mut features.instances);
+            features.instances = kept;
         }
         if let Some((node, before)) =
             node_of(&mac).zip(before.filter(|before| before.identity.contradicts(&survey.identity)))

@@ -24,14 +24,14 @@ use crate::jobs::{OnEnd, Results, job};
 use crate::serve::Shared;
 
 pub struct Hosts {
-    /// Of the SSH key.
-    folder: PathBuf,
+    /// Of the SSH key. It is held while that is made.
+    folder: tokio::sync::Mutex<PathBuf>,
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Hosts {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, turn: tokio::sync::Mutex::default() }
+        Self { folder: folder.into(), turn: tokio::sync::Mutex::default() }
     }
 }
 
@@ -93,9 +93,7 @@ fn record_for(adoption: &Adoption, known: &[Host]) -> Host {
         key: None,
         domain: None,
     };
-    let mut host = before.unwrap_or(Host { view, node: None, may_be_marked: false });
-    (host.view.login, host.view.system) = (adoption.login.clone(), adoption.system.or(host.view.system));
-    host
+    before.unwrap_or(Host { view, node: None, may_be_marked: false })
 }
 
 /// The hosts that a command is for, each once. A name that fits none, or several, refuses it whole.
@@ -149,11 +147,11 @@ async fn carry_out(
 }
 
 async fn run(shared: &Arc<Shared>, id: Nonce, command: &HostCommand) -> Result<Outcome, Failure> {
-    let _turn = shared.hosts.turn.lock().await;
-    let (ssh, own) = (Ssh::open(shared.hosts.folder.clone()).await?, shared.clone());
+    let (ssh, own) = (Ssh::open(shared.hosts.folder.lock().await.clone()).await?, shared.clone());
     if *command == HostCommand::Key {
         return Ok(Outcome::new(OutcomeState::Done, &ssh.public_key));
     }
+    let _turn = shared.hosts.turn.lock().await;
     let hosts = chosen(command, blocking(move || records::all(&own)).await?)?;
     let (mut results, mut stopped_at) = (Results::of(hosts.len()), None);
     for (host, adoption) in hosts {

@@ -19,14 +19,14 @@ pub(super) struct Session<'a> {
     shared: &'a Arc<Shared>,
     remote: Remote<'a>,
     pub host: Host,
-    /// Whether its record is gone.
-    is_forgotten: bool,
+    /// Whether its record is gone, or is to stay as it was.
+    is_unrecorded: bool,
 }
 
 impl<'a> Session<'a> {
     pub fn new(shared: &'a Arc<Shared>, ssh: &'a Ssh, host: Host) -> Self {
         let remote = Remote { ssh, login: host.view.login.clone(), pin: host.view.key.clone() };
-        Self { shared, remote, host, is_forgotten: false }
+        Self { shared, remote, host, is_unrecorded: false }
     }
 
     async fn with_store<T: Send + 'static>(
@@ -41,7 +41,7 @@ impl<'a> Session<'a> {
         let view = &mut self.host.view;
         (view.state, view.message, view.key) =
             (state, message.into(), self.remote.pin.clone().or(view.key.take()));
-        if self.is_forgotten {
+        if self.is_unrecorded {
             Ok(())
         } else {
             self.with_store(|shared, host| records::put(shared, host, true)).await
@@ -50,7 +50,7 @@ impl<'a> Session<'a> {
 
     pub async fn forget(&mut self) -> Result<(), Failure> {
         self.with_store(records::forget).await?;
-        self.is_forgotten = true;
+        self.is_unrecorded = true;
         Ok(())
     }
 
@@ -135,8 +135,15 @@ impl<'a> Session<'a> {
 
     /// One that is refused before anything was put on it is not listed.
     pub async fn adopt(&mut self, adoption: &Adoption) -> Result<String, Failure> {
+        let system = adoption.system.or(self.host.view.system);
+        // A mistyped login must not replace one that works.
+        self.is_unrecorded = self.host.may_be_marked
+            && (&adoption.login, system) != (&self.host.view.login, self.host.view.system);
+        (self.remote.login, self.host.view.login, self.host.view.system) =
+            (adoption.login.clone(), adoption.login.clone(), system);
         self.note(HostState::Working, "adopting it").await?;
         let (system, answer) = self.look().await?;
+        self.is_unrecorded = false;
         let checked = async {
             let found = self.is_ours(&answer).and(self.found(&answer).await)?;
             self.enter(adoption, &found, true).await.map(|()| found)
