@@ -55,7 +55,7 @@ fn of_node(backend: &dyn Backend, snapshot: &Snapshot, node: NodeRef<'_>) -> Res
         unless("Ready", is_up, "NotUp", "it has not called home since it was last switched or booted"),
         Condition::new("Bootable", obstacle_of(&view).map(|obstacle| ("Obstacle", obstacle))),
         unless("Enrolled", view.mac.is_some(), "NotFound", "its machine has not been found"),
-        unless("FactsKnown", !node.traits().labels.is_empty(), "NoFacts", "nothing is known of its hardware"),
+        unless("FactsKnown", node.traits().has_facts(), "NoFacts", "nothing is known of its hardware"),
         unless("Installed", is_installed, "NotInstalled", "no install of it has called home"),
         devices_healthy([node].into_iter()),
     ])

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Availability, Error, unix_ms};
 use rackboot_contract::allocation::{self, Allocation, Grant, LaunchState, MAX_ALLOCATIONS, Placed, Sites};
-use rackboot_contract::api::AllocationView;
+use rackboot_contract::api::{AllocationView, Phase};
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::{Name, NodeId};
@@ -14,7 +14,7 @@ use rackboot_contract::selector::{abridged, expand, fold};
 use rackboot_contract::sync::{Action, Nonce, Standing};
 
 use crate::admin::{is_silent, seconds_since};
-use crate::fleet::{Fleet, Order};
+use crate::fleet::{Draft, Fleet, Order};
 use crate::plane::{State, unavailable};
 use crate::sql::{Access, Transaction};
 use crate::store::reports;
@@ -60,6 +60,23 @@ impl<'a> Primaries<'a> {
         }
     }
 
+    /// One that holds a change would not take up a share.
+    fn takes_shares(&self, domain: &str) -> bool {
+        self.standings.get(domain).is_some_and(|(_, is_heard, one)| *is_heard && one.held.is_none())
+    }
+
+    fn view(&self, placed: &Placed) -> AllocationView {
+        let mut view = placed.view(self, self.now);
+        if view.phase == Phase::Pending && !placed.is_whole() {
+            let absent =
+                abridged(fold(self.standings.keys().copied().filter(|domain| !self.takes_shares(domain))));
+            if !absent.is_empty() {
+                view.message += &format!("; left out, as silent or holding a change: {absent}");
+            }
+        }
+        view
+    }
+
     pub fn availability(&self) -> Availability {
         let domains = self.intent.domains.all().iter().map(|domain| &domain.name);
         Availability {
@@ -75,14 +92,14 @@ impl Sites for Primaries<'_> {
     }
 
     fn free(&self) -> Vec<NodeRef<'_>> {
-        // One that holds a change would not take up a share.
-        let takes_shares = |domain: &Name| {
-            self.standings.get(&**domain).is_some_and(|(_, is_heard, one)| *is_heard && one.held.is_none())
-        };
         let is_free = |&node: &NodeRef<'_>| {
             self.free.contains(&node.id())
                 && allocation::is_free(node, &self.intent, false)
-                && self.fleet.registry.home_of(node, &self.intent).is_some_and(takes_shares)
+                && self
+                    .fleet
+                    .registry
+                    .home_of(node, &self.intent)
+                    .is_some_and(|domain| self.takes_shares(domain))
         };
         self.intent.inventory.nodes().filter(is_free).collect()
     }
@@ -127,6 +144,16 @@ fn advanced<'a>(mut sites: Primaries<'a>, commit: u64) -> Vec<(&'a Placed, Place
         (after != *before || after.is_over()).then_some((before, after))
     };
     all.into_iter().filter_map(step).collect()
+}
+
+/// So that no controller reboots nodes for an allocation that has ended.
+fn call_off_launches(draft: &mut Draft, name: &str) {
+    let grants = draft.allocations.get(name).into_iter().flat_map(|placed| placed.grants());
+    for id in Vec::from_iter(grants.filter_map(|grant| grant.launch)) {
+        draft.update(&id.to_string(), |order: &mut Order| {
+            order.expires_unix_ms = order.expires_unix_ms.min(unix_ms())
+        });
+    }
 }
 
 /// Takes the next step of each allocation.
@@ -174,6 +201,9 @@ pub fn advance(state: &State) -> Result<(), Error> {
             "allocation {name}: {}",
             steps.as_deref().unwrap_or(if after.is_over() { "ended" } else { "answered" })
         ));
+        if after.is_releasing {
+            call_off_launches(&mut change.draft, name);
+        }
         match after.is_over() {
             true => drop(change.draft.remove::<Placed>(name)),
             false => change.draft.put(name, after.clone()),
@@ -207,17 +237,12 @@ pub fn add(state: &State, allocation: Allocation, who: &Actor) -> Result<(), Err
 
 pub fn remove(state: &State, name: &Name, who: &Actor) -> Result<(), Error> {
     let mut change = state.change()?;
-    let Some(placed) = change.draft.allocations.get(&**name) else {
+    if !change.draft.allocations.contains_key(&**name) {
         return Err(Error::NotFound(format!(
             "the plane has no allocation {name}; one that was made on a controller is removed there"
         )));
-    };
-    let launches: Vec<Nonce> = placed.grants().filter_map(|grant| grant.launch).collect();
-    for id in launches {
-        change.draft.update(&id.to_string(), |order: &mut Order| {
-            order.expires_unix_ms = order.expires_unix_ms.min(unix_ms())
-        });
     }
+    call_off_launches(&mut change.draft, name);
     change.draft.update(name, |placed: &mut Placed| placed.is_releasing = true);
     change.commit(&who.0, &format!("released allocation {name}"))?;
     advance(state)
@@ -233,11 +258,5 @@ pub fn views(state: &State) -> Result<Vec<AllocationView>, Error> {
         let own = standing.allocations.iter().filter(|view| !view.is_from_plane);
         own.map(|view| AllocationView { controller: Some(name.to_string()), ..view.clone() })
     });
-    Ok(fleet
-        .registry
-        .allocations
-        .values()
-        .map(|placed| placed.view(&sites, sites.now))
-        .chain(local)
-        .collect())
+    Ok(fleet.registry.allocations.values().map(|placed| sites.view(placed)).chain(local).collect())
 }

@@ -122,7 +122,7 @@ impl Placed {
         Some((self.made_unix_ms + 1000 * u64::from(self.allocation.lifetime_seconds?)).saturating_sub(now))
     }
 
-    fn is_whole(&self) -> bool {
+    pub fn is_whole(&self) -> bool {
         self.grants().map(Grant::size).sum::<usize>() >= self.allocation.size()
     }
 

@@ -132,23 +132,30 @@ fn fill<'a>(
 
 type Places<'a> = Vec<(Option<&'a str>, Vec<Candidate<'a>>)>;
 
-/// Each replica in one place: its anchor, or else the smallest that holds it.
-fn pack_whole<'a>(mut places: Places<'a>, demands: &[Demand<'_>], parts: usize) -> Option<Vec<Pick<'a>>> {
-    let mut all = Vec::new();
+/// Each replica in one place: its anchor, or else the smallest that holds it. Returns those that no place holds too.
+fn pack_whole<'a, 'd>(
+    places: &mut Places<'a>,
+    demands: &'d [Demand<'d>],
+    parts: usize,
+) -> (Vec<Pick<'a>>, Vec<&'d Demand<'d>>) {
+    let (mut all, mut left) = (Vec::new(), Vec::new());
     for demand in demands {
         places.sort_by_key(|(_, candidates)| candidates.len());
         let size = demand.counts.iter().sum();
         let mut fitting = places.iter_mut().filter(|(place, candidates)| {
             candidates.len() >= size && demand.anchor.is_none_or(|anchor| *place == Some(anchor))
         });
-        let (picks, candidates) = fitting.find_map(|(_, candidates)| {
+        let Some((picks, candidates)) = fitting.find_map(|(_, candidates)| {
             Some((fill(&Vec::from_iter(&*candidates), &[demand], parts).ok()?, candidates))
-        })?;
+        }) else {
+            left.push(demand);
+            continue;
+        };
         let taken: hashbrown::HashSet<_> = picks.iter().map(|pick| pick.node.id()).collect();
         candidates.retain(|one| !taken.contains(&one.node.id()));
         all.extend(picks);
     }
-    Some(all)
+    (all, left)
 }
 
 fn shortfall(parts: &[Part], demands: &[Demand<'_>], lacking: &[usize]) -> String {
@@ -183,20 +190,27 @@ pub(super) fn choose<'a>(
         .and_then(|_| places.remove(&None))
         .filter(|_| !allocation.strict)
         .unwrap_or_default();
-    let mut places: Places<'a> = places.into_iter().collect();
-    if let Some(picks) =
-        allocation.spread.is_none().then(|| pack_whole(places.clone(), demands, parts.len())).flatten()
-    {
-        return Ok(picks);
+    let places: Places<'a> = places.into_iter().collect();
+    let fill_from_largest = |mut places: Places<'a>, demands: &[&Demand<'_>]| {
+        places.sort_by_key(|(_, candidates)| std::cmp::Reverse(candidates.len()));
+        let mut ranked: Vec<_> =
+            places.iter().flat_map(|(_, candidates)| candidates.iter().enumerate()).collect();
+        if allocation.spread.is_some() {
+            ranked.sort_by_key(|(turn, _)| *turn);
+        }
+        let ordered: Vec<_> = ranked.into_iter().map(|(_, candidate)| candidate).chain(&unplaced).collect();
+        fill(&ordered, demands, parts.len())
+    };
+    if allocation.spread.is_none() {
+        let mut rest = places.clone();
+        let (whole, left) = pack_whole(&mut rest, demands, parts.len());
+        if (left.is_empty() || !allocation.strict)
+            && let Ok(split) = fill_from_largest(rest, &left)
+        {
+            return Ok([whole, split].concat());
+        }
     }
-    places.sort_by_key(|(_, candidates)| std::cmp::Reverse(candidates.len()));
-    let mut ranked: Vec<_> =
-        places.iter().flat_map(|(_, candidates)| candidates.iter().enumerate()).collect();
-    if allocation.spread.is_some() {
-        ranked.sort_by_key(|(turn, _)| *turn);
-    }
-    let ordered: Vec<_> = ranked.into_iter().map(|(_, candidate)| candidate).chain(&unplaced).collect();
-    match fill(&ordered, &Vec::from_iter(demands), parts.len()) {
+    match fill_from_largest(places, &Vec::from_iter(demands)) {
         Err(lacking) => Err(shortfall(parts, demands, &lacking)),
         Ok(_) if allocation.strict => Err(format!(
             "enough nodes are free, but no one {} holds a whole replica",

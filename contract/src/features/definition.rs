@@ -183,6 +183,15 @@ impl Definition {
         (kind, name.clone())
     }
 
+    /// Whether it is evaluated on facts, which only a primary has.
+    pub fn needs_facts(&self) -> bool {
+        match self {
+            Self::Group(group) => !group.rules.is_empty(),
+            Self::FeatureRule(_) | Self::NodeFeature(_) | Self::DeviceProfile(_) => true,
+            Self::HostScripts(_) => false,
+        }
+    }
+
     pub fn rules_mut(&mut self) -> &mut [Rule] {
         match self {
             Self::Group(Group { rules, .. }) | Self::FeatureRule(FeatureRule { rules, .. }) => rules,

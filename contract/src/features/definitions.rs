@@ -54,9 +54,6 @@ impl Definitions {
                     if next.is_within_bounds(group, &mut 0) {
                         next.groups.insert(group.name.clone(), definition.clone());
                     }
-                    if group.rules.is_empty() {
-                        continue;
-                    }
                 }
                 Definition::FeatureRule(one) => {
                     let keys = one.rules.iter().flat_map(|rule| rule.labels.keys());
@@ -66,10 +63,11 @@ impl Definitions {
                     next.label_keys.extend(one.labels.keys().map(|key| label_key(key).to_owned()));
                     next.supplied.entry(one.node.clone()).or_default().push(definition.clone());
                 }
-                Definition::DeviceProfile(_) => {}
-                Definition::HostScripts(_) => continue,
+                Definition::DeviceProfile(_) | Definition::HostScripts(_) => {}
             }
-            next.basis = hash((next.basis, sum));
+            if definition.needs_facts() {
+                next.basis = hash((next.basis, sum));
+            }
         }
         next
     }

@@ -35,6 +35,13 @@ pub struct TraitSet {
     pub tie_keeps: Option<Name>,
 }
 
+impl TraitSet {
+    /// Whether a source has reported hardware. A rule can give labels without.
+    pub fn has_facts(&self) -> bool {
+        self.labels.keys().any(|key| super::is_built_in_label(key))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Binding {
     pub id: Nonce,

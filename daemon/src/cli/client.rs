@@ -21,7 +21,7 @@ use super::edits;
 use super::output::plain;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0} did not answer")]
+#[error("{0}")]
 pub struct Unanswered(String);
 
 pub struct Client {
@@ -55,9 +55,9 @@ impl Client {
                 bail!("you may not open {shown}; use sudo, or join the group that owns it")
             }
             Err((ErrorKind::NotFound | ErrorKind::ConnectionRefused, _)) => {
-                bail!(
+                bail!(Unanswered(format!(
                     "no daemon is listening at {shown}; start `rackboot serve`, or name its socket with --config or --socket"
-                )
+                )))
             }
             Err((_, error)) => return Err(error).context(format!("cannot connect to {shown}")),
         }
@@ -81,7 +81,7 @@ impl Client {
     fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
         let server = if self.token.is_some() { &self.origin } else { "the server" };
         let response = request.send().map_err(reqwest::Error::without_url);
-        let response = response.with_context(|| Unanswered(server.into()))?;
+        let response = response.with_context(|| Unanswered(format!("{server} did not answer")))?;
         Ok((
             response.status(),
             response.bytes().with_context(|| format!("the answer of {server} broke off"))?.into(),

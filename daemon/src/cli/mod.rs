@@ -255,7 +255,7 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         Command::Device(command) => devices::run(&client()?, command, out),
         Command::Allocation(command) => allocations::run(&client()?, command, out),
         Command::Host(command) => hosts::run(&client()?, command, out),
-        Command::Wait(request) => wait::run(&client()?, request, out),
+        Command::Wait(request) => wait::run(client, request, out),
         Command::Apply { file, skip_unsupported, flags } => {
             objects::apply(&client()?, &file, skip_unsupported, flags, out)
         }

@@ -75,27 +75,36 @@ impl Request {
     }
 }
 
-pub fn run(client: &Client, request: Request, out: &mut String) -> Result<()> {
+/// Tries again while the server does not answer, since it may be restarting.
+fn once_answered<T>(deadline: Instant, call: impl Fn() -> Result<T>) -> Result<T> {
+    let mut has_said = false;
+    loop {
+        match call() {
+            Err(error) if error.is::<Unanswered>() && Instant::now() < deadline => {
+                if !std::mem::replace(&mut has_said, true) {
+                    eprintln!("still trying: {error}");
+                }
+                std::thread::sleep(POLL_INTERVAL);
+            }
+            answer => return answer,
+        }
+    }
+}
+
+pub fn run(connect: impl Fn() -> Result<Client>, request: Request, out: &mut String) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(request.timeout.into());
+    let client = once_answered(deadline, connect)?;
     let names = match request.kind {
-        ObjectKind::Node if !request.wanted.eq_ignore_ascii_case(GONE) => client
-            .post::<Vec<NodeView>>("nodes/search", request.name.clone())?
-            .into_iter()
-            .map(|view| view.node.name.to_string())
-            .collect(),
+        ObjectKind::Node if !request.wanted.eq_ignore_ascii_case(GONE) => {
+            let found: Vec<NodeView> =
+                once_answered(deadline, || client.post("nodes/search", request.name.clone()))?;
+            found.into_iter().map(|view| view.node.name.to_string()).collect()
+        }
         _ => vec![request.name.clone()],
     };
     anyhow::ensure!(!names.is_empty(), "no node matches {}", request.name);
     for name in &names {
-        loop {
-            let obstacle = match request.look(client, name) {
-                // The server may be restarting.
-                Err(error) if error.is::<Unanswered>() => error.to_string(),
-                looked => match looked? {
-                    Some(obstacle) => obstacle,
-                    None => break,
-                },
-            };
+        while let Some(obstacle) = once_answered(deadline, || request.look(&client, name))? {
             if Instant::now() >= deadline {
                 let (kind, wanted, waited) = (request.kind, &request.wanted, span(request.timeout.into()));
                 bail!("{kind} {name} is not {wanted} after {waited}; {}", plain(obstacle));

@@ -69,7 +69,12 @@ pub(super) fn refresh(shared: &Shared, observed: &Observed, inventory: &Inventor
     catch_up_with_definitions(shared)?;
     let mut stored = shared.with_hardware(|file, _| file.marks())?;
     let (mut machines, mut due) = (observed.machines(inventory), Vec::new());
-    machines.retain(|machine| !machine.surveys.is_empty() || inventory.definitions.basis() != 0);
+    // Facts with no mark were lost with their file. What was derived from them holds until a source reports again.
+    let has_lost_facts = |node: NodeRef<'_>| node.traits().has_facts() && !stored.contains_key(&node.id());
+    machines.retain(|machine| {
+        !machine.surveys.is_empty()
+            || (inventory.definitions.basis() != 0 && !machine.node.is_some_and(has_lost_facts))
+    });
     for (node, machine) in machines.iter().filter_map(|machine| Some((machine.node?.id(), machine))) {
         let mark = views::mark_of(machine).wrapping_add(Sheet::VERSION.into());
         due.extend((stored.remove(&node) != Some(mark)).then_some((node, Some((mark, machine)))));

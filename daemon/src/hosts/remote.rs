@@ -136,7 +136,7 @@ impl Answer {
         self.pairs("address").find(|(own, _)| own.parse() == Ok(address))?.1.parse().ok()
     }
 
-    /// Files come as `tail` prints several, each after a line with its path.
+    /// Files come as `head` prints several, each after a line with its path.
     fn listing(&self) -> Listing {
         let links = self.pairs("link").map(|(path, target)| (path.into(), target.into())).collect();
         let (mut listing, mut path) = (Listing { links, ..Listing::default() }, PathBuf::new());

@@ -10,6 +10,7 @@ use parking_lot::MutexGuard;
 use rackboot_admin::{Actor, Error, IntentStore, Snapshot, edit, unix_ms};
 use rackboot_contract::allocation;
 use rackboot_contract::edit::{Changes, Plan, Problem};
+use rackboot_contract::features::Definition;
 use rackboot_contract::intent::{Cause, Installs, Intent};
 use rackboot_contract::inventory::Inventory;
 use rackboot_contract::model::{Digest, Mac, NodeId, Revision};
@@ -297,6 +298,9 @@ impl IntentStore for Editing<'_> {
             return Err(Error::Refused(vec![Problem::general(
                 "only a plane has domains, and this is a controller",
             )]));
+        }
+        if !plan.ends_overrides && plan.changes.definitions.values().flatten().any(Definition::needs_facts) {
+            self.shared.check_is_primary("evaluates rules")?;
         }
         if !self.shared.tables.load().intent_lost {
             let needs = allocation::needs_of(self.book()?.0.book.allocations(), &plan.changes);

@@ -124,3 +124,17 @@ fn a_wait_outlasts_a_restart_of_the_daemon() {
     let output = waiting.wait_with_output().unwrap();
     assert!(output.status.success() && output.stdout == b"group gpu: Ready\n", "{output:?}");
 }
+
+#[test]
+fn a_wait_may_begin_before_the_daemon() {
+    let mut rack = Rack::of_nodes(1);
+    let mut command =
+        rack.daemon.cli_command(&["wait", "node", "n1", "--for", "Enrolled", "--timeout", "1m"]);
+    rack.daemon.stop(Signal::SIGKILL);
+    let mut waiting = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = [0; 23];
+    waiting.stderr.as_mut().unwrap().read_exact(&mut said).unwrap();
+    assert_eq!(&said, b"still trying: no daemon");
+    rack.daemon.launch();
+    assert!(waiting.wait().unwrap().success());
+}
