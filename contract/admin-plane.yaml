@@ -532,6 +532,37 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/allocations/check:
+    post:
+      summary: Ask whether all of several allocations could be made. None is.
+      operationId: check_allocations
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: array
+              items:
+                $ref: "#/components/schemas/Allocation"
+        required: true
+      responses:
+        "200":
+          description: Each would be taken, though perhaps as pending
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   "/v1/allocations/{name}/remove":
     post:
       summary: Give an allocation's nodes back.
@@ -2704,10 +2735,23 @@ components:
                   type: string
               new_key:
                 type: boolean
-      - type: string
-        description: Bring each host to the version of the scripts.
-        enum:
+      - type: object
+        description: >-
+          Bring each host to the version of the scripts. With `force`, the old
+          `deconfigure` may fail.
+        required:
         - upgrade
+        properties:
+          upgrade:
+            type: object
+            description: >-
+              Bring each host to the version of the scripts. With `force`, the old
+              `deconfigure` may fail.
+            required:
+            - force
+            properties:
+              force:
+                type: boolean
       - type: object
         description: With `force`, one that cannot be undone is forgotten all the same.
         required:

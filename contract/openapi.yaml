@@ -1189,10 +1189,23 @@ components:
                   type: string
               new_key:
                 type: boolean
-      - type: string
-        description: Bring each host to the version of the scripts.
-        enum:
+      - type: object
+        description: >-
+          Bring each host to the version of the scripts. With `force`, the old
+          `deconfigure` may fail.
+        required:
         - upgrade
+        properties:
+          upgrade:
+            type: object
+            description: >-
+              Bring each host to the version of the scripts. With `force`, the old
+              `deconfigure` may fail.
+            required:
+            - force
+            properties:
+              force:
+                type: boolean
       - type: object
         description: With `force`, one that cannot be undone is forgotten all the same.
         required:

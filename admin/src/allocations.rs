@@ -1,11 +1,12 @@
 //! The admin routes for allocations, and the list of adopted hosts.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::{Extension, Json};
-use rackboot_contract::allocation::Allocation;
+use rackboot_contract::allocation::{Allocation, MAX_ALLOCATIONS};
 use rackboot_contract::api::{AllocationView, Done, HostView};
 use rackboot_contract::edit::Problem;
 use rackboot_contract::model::Name;
@@ -20,6 +21,7 @@ pub fn router() -> OpenApiRouter<Arc<dyn Backend>> {
     OpenApiRouter::new()
         .routes(routes!(list_allocations))
         .routes(routes!(add_allocation))
+        .routes(routes!(check_allocations))
         .routes(routes!(remove_allocation))
         .routes(routes!(list_hosts))
 }
@@ -55,9 +57,37 @@ async fn add_allocation(
     answer(move || {
         let name = allocation.name.clone();
         let refusal = |cause| Error::Refused(vec![Problem::general(format!("allocation {name}: {cause}"))]);
-        allocation.check(&backend.snapshot()?.intent).map_err(refusal)?;
+        allocation.check_new(&backend.snapshot()?.intent).map_err(refusal)?;
         backend.clone().add_allocation(allocation, &who)?;
         json(&allocation_called(&*backend, &name)?)
+    })
+    .await
+}
+
+/// Ask whether all of several allocations could be made. None is.
+#[utoipa::path(
+    post,
+    path = "/v1/allocations/check",
+    request_body = Vec<Allocation>,
+    responses((status = 200, description = "Each would be taken, though perhaps as pending", body = Done)),
+)]
+async fn check_allocations(State(backend): Server, Json(all): Json<Vec<Allocation>>) -> Response {
+    answer(move || {
+        let (intent, views) = (backend.snapshot()?.intent, backend.allocations()?);
+        let own = views.iter().filter(|view| view.controller.is_none());
+        let mut named: HashMap<&Name, &Allocation> =
+            own.map(|view| (&view.allocation.name, &view.allocation)).collect();
+        for allocation in &all {
+            let checked = match *named.entry(&allocation.name).or_insert(allocation) == allocation {
+                true if named.len() > MAX_ALLOCATIONS => {
+                    Err(format!("there can be at most {MAX_ALLOCATIONS}"))
+                }
+                true => allocation.check_new(&intent),
+                false => Err("another has that name; remove it first".into()),
+            };
+            checked.map_err(|cause| Error::Conflict(format!("allocation {}: {cause}", allocation.name)))?;
+        }
+        json(&Done { message: "each can be made".into() })
     })
     .await
 }
@@ -76,9 +106,7 @@ async fn remove_allocation(
 ) -> Response {
     answer(move || {
         backend.remove_allocation(&name, &who)?;
-        json(&Done {
-            message: format!("released allocation {name}; its nodes run on until they are next booted"),
-        })
+        json(&Done { message: format!("released allocation {name}; no more of its nodes are rebooted") })
     })
     .await
 }

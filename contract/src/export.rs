@@ -44,7 +44,10 @@ fn slurm_settings(node: NodeRef<'_>) -> String {
     // Slurm drains a node that has less than it states, and a kernel keeps some of what is installed.
     let mib = number("memory.usable_gib").map(|gib| u64::from(gib) * 1024);
     let mib = mib.or(number("memory.gib").map(|gib| u64::from(gib) * 1024 * 95 / 100));
-    let gres: Vec<_> = node.traits().gres.iter().map(|one| format!("{}:{}", one.name, one.count)).collect();
+    let kinds = node.traits().gres.chunk_by(|a, b| a.name == b.name);
+    let gres: Vec<_> = kinds
+        .map(|all| format!("{}:{}", all[0].name, all.iter().map(|one| one.count).sum::<usize>()))
+        .collect();
     let lists = [
         ("RealMemory", Vec::from_iter(mib.map(|mib| mib.to_string()))),
         ("Gres", gres),

@@ -205,7 +205,7 @@ fn the_shortfall_names_each_part_that_lacks_nodes() {
     let parts = [(1, "chassis=a"), (2, "chassis=b"), (1, "chassis=c")];
     assert_eq!(
         choose(labels, &parts, json!({"replicas": 2})).unwrap_err(),
-        "part b lacks 3 of 4 free nodes; part c lacks 2 of 2 free nodes"
+        "part b lacks 3 of 4 free nodes; part c lacks 2 of 2 free nodes; no node matches part c"
     );
 }
 

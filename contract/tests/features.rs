@@ -42,6 +42,14 @@ impl Site {
         }
         // Any feature rule has the nodes evaluated in full.
         site.apply(json!({"feature_rules": [{"name": "start", "rules": []}]})).unwrap();
+        // Only a feature that something gives can be negated.
+        let empty = json!({"elements": {}});
+        let features =
+            json!({"flags": {"one.map": empty, "one.list": empty, "a.map": empty, "no.such": empty}});
+        site.apply(
+            json!({"node_features": [{"name": "made-up", "node": "elsewhere", "features": features}]}),
+        )
+        .unwrap();
         site
     }
 

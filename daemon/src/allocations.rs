@@ -19,7 +19,7 @@ use rackboot_netboot::event::{Event, Subject};
 use tokio::sync::Notify;
 
 use crate::bmc::{Work, start_job};
-use crate::hardware::rest_after;
+use crate::pace::Pace;
 use crate::serve::{Lanes, Shared};
 use crate::store::{Part, StoredBook};
 use crate::sync::Follower;
@@ -31,8 +31,9 @@ const STAGGER_MS: u16 = 100;
 
 #[derive(Default)]
 pub struct Allocations {
-    /// Of the power commands that have ended badly, until the book has them.
-    failures: Mutex<Vec<(Nonce, String)>>,
+    /// The power commands that have ended, each with its failure, until the book has them.
+    ended: Mutex<Vec<(Nonce, Option<String>)>>,
+    has_resumed: AtomicBool,
     has_read_timelines: AtomicBool,
     wake: Notify,
 }
@@ -70,23 +71,33 @@ pub fn free_nodes<'a>(shared: &Shared, intent: &'a Intent) -> Vec<NodeRef<'a>> {
 }
 
 fn note_end(shared: &Shared, job: Nonce, outcome: Outcome) {
-    if outcome.state != OutcomeState::Done {
+    for result in &outcome.results {
+        tracing::info!("an allocation's launch of {}: {:?}", result.nodes, result.message);
+    }
+    let failure = (outcome.state != OutcomeState::Done).then(|| {
         let failures = outcome
             .results
             .iter()
             .filter(|one| one.is_failure)
             .map(|one| format!("{}: {}", one.nodes, one.message));
-        let message = Some(failures.collect::<Vec<_>>().join("; ")).filter(|message| !message.is_empty());
-        shared.allocations.failures.lock().push((job, message.unwrap_or(outcome.message)));
-    }
+        Some(failures.collect::<Vec<_>>().join("; "))
+            .filter(|message| !message.is_empty())
+            .unwrap_or(outcome.message)
+    });
+    shared.allocations.ended.lock().push((job, failure));
     shared.allocations.notice_change();
 }
 
-fn start(shared: &Arc<Shared>, intent: &Intent, Launch { job, start, nodes }: Launch) {
+fn start(
+    shared: &Arc<Shared>,
+    intent: &Intent,
+    Launch { job, allocation, is_resumed, start, nodes }: Launch,
+) {
     let by_id: HashMap<NodeId, _> = intent.inventory.nodes().map(|node| (node.id(), node)).collect();
     let nodes: Vec<_> = nodes.iter().filter_map(|id| by_id.get(id).copied()).collect();
     let boot = (start == Start::Netboot).then_some(BootSource::Network);
-    let work = Work::Power(Power { command: PowerCommand::Cycle, boot, stagger_ms: STAGGER_MS });
+    let command = if is_resumed { PowerCommand::On } else { PowerCommand::Cycle };
+    let work = Work::Launch(Power { command, boot, stagger_ms: STAGGER_MS }, allocation);
     match start_job(shared, (job, work), (&intent.inventory, &nodes), Some(note_end), false) {
         Ok(job) => tracing::info!("an allocation: {}", job.what),
         Err(error) => note_end(shared, job, Outcome::new(OutcomeState::Failed, &error.to_string())),
@@ -119,9 +130,9 @@ pub fn settle(
     if !shared.allocations.has_read_timelines.swap(true, Ordering::AcqRel) {
         book.note_up(&called_home(shared, &book));
     }
-    std::mem::take(&mut *shared.allocations.failures.lock())
+    std::mem::take(&mut *shared.allocations.ended.lock())
         .iter()
-        .for_each(|(job, message)| book.note_failure(*job, message));
+        .for_each(|(job, failure)| book.note_end(*job, failure.as_deref()));
 
     let has_local_pin = shared.sync.local_pins();
     let upstream_pin =
@@ -139,10 +150,14 @@ pub fn settle(
 
     // Stored before it is done, so that no crash lets a node be rebooted twice.
     let (served, before) = (editing.current(false)?.intent, book.clone());
-    let launches = book.launch(&served, share, now, &mut new_nonce);
+    let has_resumed = &shared.allocations.has_resumed;
+    let mut launches =
+        if has_resumed.load(Ordering::Acquire) { Vec::new() } else { book.resume(&mut new_nonce) };
+    launches.extend(book.launch(&served, share, now, &mut new_nonce));
     if book != before {
         editing.store_parts(&[part(&book)])?;
     }
+    has_resumed.store(true, Ordering::Release);
     drop(editing);
     launches.into_iter().for_each(|launch| start(shared, &served, launch));
     if book != stored.book {
@@ -187,11 +202,12 @@ pub fn views(shared: &Shared) -> Result<Vec<AllocationView>, Error> {
 }
 
 async fn run(shared: Arc<Shared>) {
+    let mut pace = Pace::new();
     loop {
         let (own, began) = (shared.clone(), Instant::now());
         // A failure shows in the store's own condition.
         let next = blocking(move || settle(&mut Follower::of(&own), &own, &mut |_, _| Ok(()), None)).await;
-        rest_after(began).await;
+        pace.rest_after(began).await;
         let wait = Duration::from_secs(next.unwrap_or(Some(RETRY_INTERVAL)).unwrap_or(u32::MAX.into()));
         let _ = tokio::time::timeout(wait, shared.allocations.wake.notified()).await;
     }

@@ -9,6 +9,7 @@ mod history;
 mod hosts;
 mod jobs;
 mod net;
+mod pace;
 mod probe;
 mod serve;
 mod store;

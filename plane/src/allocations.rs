@@ -7,6 +7,7 @@ use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Availability, Error, unix_ms};
 use rackboot_contract::allocation::{self, Allocation, Grant, LaunchState, MAX_ALLOCATIONS, Placed, Sites};
 use rackboot_contract::api::{AllocationView, Phase};
+use rackboot_contract::edit::Plan;
 use rackboot_contract::intent::Intent;
 use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::{Name, NodeId};
@@ -259,4 +260,25 @@ pub fn views(state: &State) -> Result<Vec<AllocationView>, Error> {
         own.map(|view| AllocationView { controller: Some(name.to_string()), ..view.clone() })
     });
     Ok(fleet.registry.allocations.values().map(|placed| sites.view(placed)).chain(local).collect())
+}
+
+/// Only a pin that is set on the controller wins over an allocation, so the plane's changes no bound node's next boot.
+pub fn note_deferred_pins(plan: &mut Plan) {
+    let inventory = &plan.next.inventory;
+    let is_deferred = |name: &mut Name| {
+        inventory.node(name).is_some_and(|node| {
+            node.binding().is_some_and(|binding| {
+                node.pinned_profile().is_some_and(|pin| Some(pin) != binding.over_pin.as_deref())
+            })
+        })
+    };
+    let deferred: Vec<Name> =
+        plan.report.next_boots.iter_mut().flat_map(|boots| boots.nodes.extract_if(.., is_deferred)).collect();
+    plan.report.next_boots.retain(|boots| !boots.nodes.is_empty());
+    if !deferred.is_empty() {
+        let nodes = abridged(fold(deferred.iter().map(|name| &**name)));
+        plan.report
+            .notes
+            .push(format!("an allocation has {nodes}, so the pin counts only after its release"));
+    }
 }

@@ -41,8 +41,11 @@ struct Entry {
     /// By the date, only to tell which events of a timeline came after it.
     bound_unix_ms: u64,
     launched_at: Option<u64>,
-    /// The ids of the power commands that launched it.
+    /// The ids of the power commands that are launching it.
     jobs: Vec<Nonce>,
+    /// Whether the daemon stopped while they ran.
+    #[serde(default)]
+    was_interrupted: bool,
     /// The shortfall, or what failed.
     trouble: String,
     lost: usize,
@@ -55,6 +58,10 @@ pub struct Book(Vec<Entry>);
 /// A power command to give, once the book that records it is stored.
 pub struct Launch {
     pub job: Nonce,
+    /// The id that its nodes' bindings have.
+    pub allocation: Nonce,
+    /// Switch on what an interrupted launch may have left off, and cycle nothing.
+    pub is_resumed: bool,
     pub start: Start,
     pub nodes: Vec<NodeId>,
 }
@@ -116,6 +123,7 @@ impl Entry {
             bound_unix_ms: 0,
             launched_at: None,
             jobs,
+            was_interrupted: false,
             trouble,
             lost: 0,
         }
@@ -147,8 +155,10 @@ impl Entry {
                     placement::choose(&self.allocation, &self.allocation.demands(), free.clone(), &|_| None)
                 }
             };
-            let picks =
-                picks.map_err(|lack| unfit.iter().fold(lack, |lack, cause| format!("{lack}; {cause}")))?;
+            let picks = picks.map_err(|lack| {
+                let hint = unfit.clone().or_else(|| self.allocation.hint(intent));
+                hint.iter().fold(lack, |lack, cause| format!("{lack}; {cause}"))
+            })?;
             let mut faulty = HashSet::new();
             for Pick { node, part, .. } in &picks {
                 let live = intent.live_profile(&self.allocation.parts[*part].launch.profile);
@@ -166,6 +176,25 @@ impl Entry {
 
     fn waiting(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| !member.is_up)
+    }
+
+    fn launches(&mut self, new_id: &mut dyn FnMut() -> Nonce) -> Vec<Launch> {
+        let launch = |start| {
+            let chosen =
+                self.waiting().filter(|member| self.allocation.parts[member.part].launch.start == start);
+            let nodes: Vec<NodeId> = chosen.map(|member| member.node).collect();
+            let is_resumed = self.was_interrupted;
+            (!nodes.is_empty()).then(|| Launch {
+                job: new_id(),
+                allocation: self.id,
+                is_resumed,
+                start,
+                nodes,
+            })
+        };
+        let launches: Vec<Launch> = [Start::Netboot, Start::Cycle].into_iter().filter_map(launch).collect();
+        self.jobs = launches.iter().map(|launch| launch.job).collect();
+        launches
     }
 
     /// The first of its nodes that would not boot its profile now, and why.
@@ -197,6 +226,12 @@ impl Entry {
                 (Phase::Failed, format!("{waiting} did not call home within {patience} s"))
             }
             Some(_) => (Phase::Booting, format!("waiting for {waiting} to call home")),
+        };
+        let message = match self.was_interrupted && !waiting.is_empty() {
+            true => {
+                message + "; the controller stopped during the launch, so some may still need `power cycle`"
+            }
+            false => message,
         };
         let mut parts = BTreeMap::<_, Vec<&Member>>::new();
         self.members
@@ -381,30 +416,31 @@ impl Book {
                 continue;
             }
             entry.launched_at = Some(now);
-            for start in [Start::Netboot, Start::Cycle] {
-                let chosen = entry
-                    .waiting()
-                    .filter(|member| entry.allocation.parts[member.part].launch.start == start);
-                let nodes: Vec<NodeId> = chosen.map(|member| member.node).collect();
-                if !nodes.is_empty() {
-                    let job = new_id();
-                    entry.jobs.push(job);
-                    launches.push(Launch { job, start, nodes });
-                }
-            }
+            launches.extend(entry.launches(new_id));
         }
         launches
+    }
+
+    /// Call it once after a start of the daemon, when none of the book's power commands runs any more.
+    pub fn resume(&mut self, new_id: &mut dyn FnMut() -> Nonce) -> Vec<Launch> {
+        let resume = |entry: &mut Entry| {
+            entry.was_interrupted = true;
+            entry.launches(new_id)
+        };
+        self.0.iter_mut().filter(|entry| !entry.jobs.is_empty()).flat_map(resume).collect()
     }
 
     pub fn is_launched(&self, id: Nonce) -> bool {
         self.0.iter().any(|entry| entry.id == id && entry.launched_at.is_some())
     }
 
-    pub fn note_failure(&mut self, job: Nonce, message: &str) {
-        self.0
-            .iter_mut()
-            .filter(|entry| entry.jobs.contains(&job))
-            .for_each(|entry| entry.trouble = format!("{message:.1000}"));
+    pub fn note_end(&mut self, job: Nonce, failure: Option<&str>) {
+        for entry in self.0.iter_mut().filter(|entry| entry.jobs.contains(&job)) {
+            entry.jobs.retain(|other| *other != job);
+            if let Some(message) = failure {
+                entry.trouble = format!("{message:.1000}");
+            }
+        }
     }
 
     pub fn views(&self, intent: &Intent, now: u64) -> Vec<AllocationView> {

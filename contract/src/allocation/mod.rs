@@ -183,6 +183,26 @@ impl Allocation {
             .try_for_each(|part| part.check(intent).map_err(|cause| format!("part {}: {cause}", part.name)))
     }
 
+    /// For one that an operator has just written. A label that no node has is then a slip.
+    pub fn check_new(&self, intent: &Intent) -> Result<(), String> {
+        match self.label().filter(|key| intent.inventory.nodes().all(|node| node.any_label(key).is_none())) {
+            Some(key) => Err(format!("no node has the label {key}, to pack or spread by")),
+            None => self.check(intent),
+        }
+    }
+
+    /// Why waiting alone will not end a shortfall.
+    fn hint(&self, intent: &Intent) -> Option<String> {
+        self.parts.iter().find_map(|part| {
+            let mut fitting = intent.inventory.nodes().filter(|&node| part.fits(node)).peekable();
+            match fitting.peek() {
+                None => Some(format!("no node matches part {}", part.name)),
+                Some(_) => (!fitting.any(is_marked))
+                    .then(|| format!("no node that matches part {} has {ALLOCATABLE}=true", part.name)),
+            }
+        })
+    }
+
     /// Whether it needs this object.
     fn names(&self, kind: Kind, name: &Name) -> bool {
         self.parts.iter().any(|part| match kind {
@@ -194,12 +214,12 @@ impl Allocation {
     }
 }
 
-/// Refuses the removal of what one of the `allocations` needs.
+/// Refuses to remove what one of the `allocations` needs, or to make an installer of it.
 pub fn needs_of<'a>(allocations: impl Iterator<Item = &'a Allocation>, changes: &Changes) -> Vec<Problem> {
     let profiles = changes
         .profiles
         .iter()
-        .filter(|(_, history)| history.live().is_none())
+        .filter(|(_, history)| history.live().is_none_or(|live| live.profile.install))
         .map(|(name, _)| (Kind::Profile, name));
     let definitions =
         changes.definitions.iter().filter(|(_, one)| one.is_none()).map(|((kind, name), _)| (*kind, name));
@@ -207,24 +227,30 @@ pub fn needs_of<'a>(allocations: impl Iterator<Item = &'a Allocation>, changes: 
     let problems = allocations.flat_map(|allocation| {
         let needed = removed.iter().filter(|(kind, name)| allocation.names(*kind, name));
         needed.map(|(kind, name)| {
-            Problem::general(format!("allocation {} needs {kind} {name}", allocation.name))
+            Problem::general(format!(
+                "allocation {} needs {kind} {name}{}",
+                allocation.name,
+                if *kind == Kind::Profile { ", and not as an installer" } else { "" }
+            ))
         })
     });
     problems.collect()
 }
 
+fn is_marked(node: NodeRef<'_>) -> bool {
+    node.label(ALLOCATABLE)
+        .is_some_and(|value| ["true", "yes", "1"].iter().any(|word| value.eq_ignore_ascii_case(word)))
+}
+
 /// Whether an allocation may take `node`. A pin that was set on the controller would win over the allocation.
 pub fn is_free(node: NodeRef<'_>, intent: &Intent, has_local_pin: bool) -> bool {
-    let is_marked = node
-        .label(ALLOCATABLE)
-        .is_some_and(|value| ["true", "yes", "1"].iter().any(|word| value.eq_ignore_ascii_case(word)));
     let is_installing = || {
         intent
             .installs
             .get(&node.id())
             .is_some_and(|one| matches!(one.state, InstallState::Armed | InstallState::Started))
     };
-    is_marked
+    is_marked(node)
         && !has_local_pin
         && !node.is_adopted()
         && node.binding().is_none()

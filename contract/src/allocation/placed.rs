@@ -291,10 +291,15 @@ impl Placed {
         } else if !self.is_whole() {
             let excluded: Vec<&Name> = self.avoided.keys().collect();
             let shortfall = self.plan(&Vec::from_iter(self.grants()), &excluded, sites).err();
+            let hint = self.allocation.hint(sites.intent()).map(|hint| format!("; {hint}"));
             let refusals = self.avoided.keys().map(|domain| format!("; {domain} has refused its share"));
             (
                 Phase::Pending,
-                [shortfall.unwrap_or("it is being placed".into())].into_iter().chain(refusals).collect(),
+                [shortfall.unwrap_or("it is being placed".into())]
+                    .into_iter()
+                    .chain(hint)
+                    .chain(refusals)
+                    .collect(),
             )
         } else {
             let phase = order

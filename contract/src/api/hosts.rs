@@ -92,8 +92,10 @@ pub enum HostCommand {
         hosts: Vec<String>,
         new_key: bool,
     },
-    /// Bring each host to the version of the scripts.
-    Upgrade,
+    /// Bring each host to the version of the scripts. With `force`, the old `deconfigure` may fail.
+    Upgrade {
+        force: bool,
+    },
     /// With `force`, one that cannot be undone is forgotten all the same.
     Release {
         hosts: Vec<String>,
@@ -108,7 +110,7 @@ impl HostCommand {
             Self::Key => "show its SSH key".into(),
             Self::Adopt(hosts) => listed("adopt", hosts.iter().map(|one| one.login.to_string()).collect()),
             Self::Refresh { hosts, .. } => listed("refresh", hosts.clone()),
-            Self::Upgrade => "upgrade its hosts".into(),
+            Self::Upgrade { .. } => "upgrade its hosts".into(),
             Self::Release { hosts, .. } => listed("release", hosts.clone()),
         }
     }

@@ -208,8 +208,14 @@ pub fn plan(current: &Intent, edit: Edit, context: Context<'_>) -> Result<Plan, 
     let ends_overrides = matches!(edit, Edit::Rewrite(_));
     draft.make(edit);
     let (changes, unchanged, mut problems) = draft.finish();
-    let (plan, more) = assess(current, changes, unchanged, context);
+    let (mut plan, more) = assess(current, changes, unchanged, context);
     problems.extend(more);
+    for definition in plan.changes.definitions.values().flatten().filter(|_| !ends_overrides) {
+        match plan.next.inventory.definitions.slips(definition) {
+            Ok(remarks) => plan.report.notes.extend(remarks),
+            Err(cause) => problems.push(Problem::general(cause)),
+        }
+    }
     if problems.is_empty() { Ok(Plan { ends_overrides, ..plan }) } else { Err(problems) }
 }
 

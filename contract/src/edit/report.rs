@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::Changes;
 use crate::intent::Intent;
+use crate::inventory::NodeRef;
 use crate::model::{Name, NodeId};
 use crate::selector::{abridged, fold};
 use crate::sync::Kind;
@@ -104,8 +105,12 @@ impl Report {
         }
         let is_derived = next.inventory.traits.basis == next.inventory.definitions.basis();
         for ((kind, name), definition) in &changes.definitions {
-            let nodes = (*kind == Kind::Group && is_derived)
-                .then(|| next.inventory.nodes().filter(|node| node.is_in(name)).count());
+            let has = |node: &NodeRef<'_>| match kind {
+                Kind::Group => node.is_in(name),
+                _ => node.traits().device_profiles.contains(name),
+            };
+            let nodes = (matches!(kind, Kind::Group | Kind::DeviceProfile) && is_derived)
+                .then(|| next.inventory.nodes().filter(has).count());
             report.definitions.push(DefinitionChange {
                 kind: *kind,
                 name: name.clone(),

@@ -17,12 +17,8 @@ fn finding(term: &Term, facts: &Facts<'_>) -> String {
         };
     };
     let mut parts = Vec::new();
-    if let Some(all) = feature.instances() {
-        parts.push(format!(
-            "{} of its {} match",
-            term.matching_instances(&feature).unwrap_or(0),
-            all.count()
-        ));
+    if let Some(count) = feature.instance_count {
+        parts.push(format!("{} of its {count} match", term.matching_instances(&feature).unwrap_or(0)));
     } else {
         let expressions = term.match_expressions.iter().flatten();
         let failing =

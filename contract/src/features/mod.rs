@@ -12,6 +12,7 @@ mod expression;
 pub mod nfd;
 mod rule;
 mod sheet;
+mod slips;
 mod summary;
 mod traits;
 

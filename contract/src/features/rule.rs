@@ -8,13 +8,13 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::sheet::{Feature, Pair};
+use super::sheet::Feature;
 use super::{Expression, Operator, Sheet};
 use crate::hardware::Attributes;
 use crate::model::Invalid;
 
 /// The feature that holds the labels and variables of the earlier rules that matched.
-const BACK_REFERENCES: &str = "rule.matched";
+pub(super) const BACK_REFERENCES: &str = "rule.matched";
 
 /// A key with nothing after it is null in YAML.
 pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -99,15 +99,14 @@ impl Facts<'_> {
 
 /// An expression on one key of one feature. It judges each value once.
 struct Test<'a> {
-    key: Option<u32>,
+    values: Vec<Option<u32>>,
     expression: &'a Expression,
     verdicts: Vec<Option<bool>>,
 }
 
 impl Test<'_> {
-    fn holds(&mut self, feature: &Feature<'_>, pairs: &[Pair]) -> Result<bool, String> {
-        let value = pairs.iter().find(|(key, _)| Some(*key) == self.key).map(|(_, value)| *value);
-        match value.and_then(|value| Some((value, self.verdicts.get_mut(value as usize)?))) {
+    fn holds(&mut self, feature: &Feature<'_>, instance: usize) -> Result<bool, String> {
+        match self.values[instance].and_then(|value| Some((value, self.verdicts.get_mut(value as usize)?))) {
             None => self.expression.holds(None),
             Some((_, Some(verdict))) => Ok(*verdict),
             Some((value, verdict)) => Ok(*verdict.insert(self.expression.holds(Some(feature.word(value)))?)),
@@ -118,7 +117,7 @@ impl Test<'_> {
 impl Term {
     fn tests<'a>(&'a self, feature: &Feature<'_>) -> Vec<Test<'a>> {
         let test = |(key, expression): (&String, &'a Expression)| Test {
-            key: feature.position_of(key),
+            values: feature.column(key),
             expression,
             verdicts: vec![None; feature.words.len()],
         };
@@ -127,7 +126,7 @@ impl Term {
 
     pub(super) fn matching_instances(&self, feature: &Feature<'_>) -> Result<usize, String> {
         let (mut tests, mut count) = (self.tests(feature), 0);
-        for instance in feature.instances().into_iter().flatten() {
+        for instance in 0..feature.instance_count.unwrap_or(0) {
             let failure = tests
                 .iter_mut()
                 .map(|test| test.holds(feature, instance))
@@ -151,15 +150,7 @@ impl Term {
     }
 
     pub(super) fn has_matching_name(feature: &Feature<'_>, expression: &Expression) -> Result<bool, String> {
-        let pairs =
-            feature.attributes.iter().flatten().chain(feature.instances().into_iter().flatten().flatten());
-        let mut names: Vec<u32> =
-            pairs.map(|(key, _)| *key).chain(feature.flags.iter().flatten().copied()).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
-            .into_iter()
-            .try_fold(false, |found, name| Ok(expression.holds(Some(feature.word(name)))? || found))
+        feature.names().try_fold(false, |found, name| Ok(expression.holds(Some(name))? || found))
     }
 
     fn holds_of(&self, feature: &Feature<'_>) -> Result<bool, String> {

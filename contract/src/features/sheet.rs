@@ -2,6 +2,7 @@
 //!
 //! A stored sheet is derived, and is made anew when [`Sheet::VERSION`] changes.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
@@ -12,7 +13,16 @@ use crate::api::Hardware;
 use crate::hardware::{Attributes, Features, devices};
 
 /// A key and its value, as positions among a feature's words.
-pub(super) type Pair = (u32, u32);
+type Pair = (u32, u32);
+
+/// One key of a list. It stays packed until a rule tests that key.
+#[derive(Serialize, Deserialize)]
+struct Column<'a> {
+    key: u32,
+    /// The positions of the instances that have it, each with its value.
+    #[serde(borrow)]
+    cells: Cow<'a, [u8]>,
+}
 
 /// Each text is there once, so a test of a hundred PCI functions looks at a dozen values.
 #[derive(Default, Serialize, Deserialize)]
@@ -21,8 +31,10 @@ pub(super) struct Feature<'a> {
     pub words: Vec<&'a str>,
     pub flags: Option<Vec<u32>>,
     pub attributes: Option<Vec<Pair>>,
-    /// Back to back, and how many each has.
-    instances: Option<(Vec<Pair>, Vec<u32>)>,
+    /// None unless it is a list.
+    pub instance_count: Option<usize>,
+    #[serde(borrow)]
+    columns: Vec<Column<'a>>,
 }
 
 impl<'a> Feature<'a> {
@@ -41,27 +53,55 @@ impl<'a> Feature<'a> {
         let flags = flags.map(|names| names.into_iter().map(&mut word).collect());
         let mut pair = |(key, value): (&'a String, &'a String)| (word(key), word(value));
         let attributes = attributes.map(|all| all.iter().map(&mut pair).collect());
-        let instances = instances.map(|all| {
-            (
-                all.iter().copied().flatten().map(&mut pair).collect(),
-                all.iter().map(|one| one.len() as u32).collect(),
-            )
-        });
-        Self { words, flags, attributes, instances }
+        let mut cells = BTreeMap::<u32, Vec<(usize, u32)>>::new();
+        for (position, instance) in instances.iter().flatten().enumerate() {
+            instance
+                .iter()
+                .map(&mut pair)
+                .for_each(|(key, value)| cells.entry(key).or_default().push((position, value)));
+        }
+        let column = |(key, cells)| Column {
+            key,
+            cells: postcard::to_vec(&cells).expect("it encodes into memory").into(),
+        };
+        let columns = cells.into_iter().map(column).collect();
+        Self { words, flags, attributes, instance_count: instances.map(|all| all.len()), columns }
     }
 
     pub fn word(&self, position: u32) -> &'a str {
         self.words.get(position as usize).copied().unwrap_or_default()
     }
 
-    pub fn position_of(&self, text: &str) -> Option<u32> {
-        self.words.iter().position(|word| *word == text).map(|position| position as u32)
+    /// Each instance's value for `key`.
+    pub fn column(&self, key: &str) -> Vec<Option<u32>> {
+        let mut values = vec![None; self.instance_count.unwrap_or(0)];
+        let column = self.columns.iter().find(|column| self.word(column.key) == key);
+        let cells = column.and_then(|column| postcard::from_bytes::<Vec<(usize, u32)>>(&column.cells).ok());
+        for (position, value) in cells.into_iter().flatten() {
+            values.get_mut(position).into_iter().for_each(|cell| *cell = Some(value));
+        }
+        values
     }
 
-    pub fn instances(&self) -> Option<impl Iterator<Item = &[Pair]>> {
-        let (pairs, lengths) = self.instances.as_ref()?;
-        let mut rest = &pairs[..];
-        Some(lengths.iter().map_while(move |&length| rest.split_off(..length as usize)))
+    /// Those of its flags, of its attributes, and of its instances' attributes.
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        let keys = self
+            .attributes
+            .iter()
+            .flatten()
+            .map(|(key, _)| key)
+            .chain(self.columns.iter().map(|column| &column.key));
+        keys.chain(self.flags.iter().flatten()).map(|&name| self.word(name))
+    }
+
+    fn instances(&self) -> Option<Vec<Attributes>> {
+        let mut all = vec![Attributes::new(); self.instance_count?];
+        for key in self.columns.iter().map(|column| self.word(column.key)) {
+            for (instance, value) in all.iter_mut().zip(self.column(key)) {
+                instance.extend(value.map(|value| (key.into(), self.word(value).into())));
+            }
+        }
+        Some(all)
     }
 
     pub fn attribute(&self, key: &str) -> Option<&'a str> {
@@ -84,7 +124,7 @@ pub struct Sheet<'a> {
 }
 
 impl<'a> Sheet<'a> {
-    pub const VERSION: u8 = 1;
+    pub const VERSION: u8 = 2;
 
     /// Devices that are not healthy are left out, so that no rule counts them.
     pub fn pack(hardware: &Hardware) -> Vec<u8> {
@@ -133,10 +173,7 @@ impl<'a> Sheet<'a> {
             if let Some(pairs) = &feature.attributes {
                 all.attributes.entry(name.into()).or_default().elements = feature.unpack(pairs);
             }
-            all.set_instances(
-                name,
-                feature.instances().map(|all| all.map(|one| feature.unpack(one)).collect()),
-            );
+            all.set_instances(name, feature.instances());
         }
         more.for_each(|features| all.extend(features.clone()));
         Self::pack_with(self.base, &all)

@@ -1,5 +1,7 @@
 //! The traits that every node gets from its facts, with no rule.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -28,16 +30,33 @@ pub struct Gres {
     pub file: Option<String>,
 }
 
-fn gres_of(kind: DeviceKind, census: &Census<'_>) -> Gres {
-    // Drivers number the cards that are present, in the order of their addresses.
-    let (stem, first) = match (kind, census.vendor()) {
-        (DeviceKind::Gpu, Some("nvidia")) => ("/dev/nvidia", 0),
-        (DeviceKind::Gpu, Some("amd" | "intel")) => ("/dev/dri/renderD", 128),
-        _ => return Gres { name: kind, count: census.healthy, file: None },
+/// Drivers number the cards that are present, in the order of their addresses. NVIDIA's counts its own alone.
+fn files_of_gpus(census: &Census<'_>) -> Option<BTreeMap<&'static str, Vec<String>>> {
+    let (mut files, mut nvidias) = (BTreeMap::<_, Vec<_>>::new(), 0..);
+    for (position, (vendor, is_usable)) in census.present().into_iter().enumerate() {
+        let (stem, number) = match vendor? {
+            "nvidia" => ("/dev/nvidia", nvidias.next()?),
+            "amd" | "intel" => ("/dev/dri/renderD", 128 + position),
+            _ => return None,
+        };
+        if is_usable {
+            files.entry(stem).or_default().push(format!("{stem}{number}"));
+        }
+    }
+    Some(files)
+}
+
+/// Slurm takes files for all of a kind, or for none.
+fn gres_of(name: DeviceKind, census: &Census<'_>) -> Vec<Gres> {
+    let line = |files: Vec<String>| Gres {
+        name,
+        count: files.len(),
+        file: Some(fold(files.iter().map(String::as_str))),
     };
-    let files: Vec<String> =
-        census.healthy_positions().map(|position| format!("{stem}{}", first + position)).collect();
-    Gres { name: kind, count: census.healthy, file: Some(fold(files.iter().map(String::as_str))) }
+    match files_of_gpus(census).filter(|_| name == DeviceKind::Gpu) {
+        Some(files) => files.into_values().map(line).collect(),
+        None => vec![Gres { name, count: census.healthy, file: None }],
+    }
 }
 
 pub(super) fn traits_of(Hardware { summary, features, devices, .. }: &Hardware) -> TraitSet {
@@ -74,7 +93,9 @@ pub(super) fn traits_of(Hardware { summary, features, devices, .. }: &Hardware) 
         traits.faults.extend(
             census.has_fault.then(|| format!("{} of {} {}", census.healthy, census.total, kind.plural())),
         );
-        traits.gres.extend((census.healthy > 0 && kind.is_accelerator()).then(|| gres_of(kind, &census)));
+        if census.healthy > 0 && kind.is_accelerator() {
+            traits.gres.extend(gres_of(kind, &census));
+        }
     }
     traits
 }

@@ -18,6 +18,39 @@ pub mod feature {
     pub const MEMORY_MODULES: &str = "memory.module";
     pub const NICS: &str = "network.device";
     pub const PCI: &str = "pci.device";
+
+    /// All that a probe, a BMC, a host or DHCP gives.
+    pub const REPORTED: &[&str] = &[
+        ACCELERATORS,
+        BMC,
+        BMC_INTERFACES,
+        CPU_MODEL,
+        CPU_TOPOLOGY,
+        DISKS,
+        DMI,
+        MEMORY,
+        MEMORY_MODULES,
+        NICS,
+        PCI,
+        "cpu.cpuid",
+        "cpu.cstate",
+        "cpu.pstate",
+        "cpu.security",
+        "kernel.enabledmodule",
+        "kernel.kvm",
+        "kernel.loadedmodule",
+        "kernel.selinux",
+        "kernel.version",
+        "memory.hugepages",
+        "memory.numa",
+        "memory.nv",
+        "memory.swap",
+        "network.dhcp",
+        "network.virtual",
+        "system.name",
+        "system.osrelease",
+        "usb.device",
+    ];
 }
 
 pub type Attributes = BTreeMap<String, String>;

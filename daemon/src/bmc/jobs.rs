@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use hashbrown::HashMap;
-use parking_lot::Mutex;
+
 use rackboot_admin::Error;
 use rackboot_admin::http::blocking;
 use rackboot_contract::api::{ActionView, BmcState, Power, PowerCommand};
@@ -30,6 +30,8 @@ const BOOT_TIME: Duration = Duration::from_secs(600);
 pub enum Work {
     Read,
     Power(Power),
+    /// For the nodes that the allocation with this id still has when their turn comes.
+    Launch(Power, Nonce),
 }
 
 /// One node's part.
@@ -116,13 +118,29 @@ async fn take_step(
     shared: &Arc<Shared>,
     step: &Step,
     work: Work,
-    stagger: &Stagger,
+    [beginning, stagger]: &[Stagger; 2],
 ) -> Result<String, Failure> {
     let power = match work {
         Work::Power(power) if power.command == PowerCommand::Status => {
             return Box::pin(switch(shared, step, power, stagger)).await;
         }
         Work::Power(power) => power,
+        // They go off in turn too, so that a release spares the rest, and a crash leaves few off.
+        Work::Launch(power, allocation) => {
+            beginning.await_turn(power.stagger_ms).await;
+            if shared
+                .tables
+                .load()
+                .intent
+                .inventory
+                .bindings
+                .get(step.id)
+                .is_none_or(|one| one.id != allocation)
+            {
+                return Ok("released, so left alone".into());
+            }
+            power
+        }
         Work::Read => {
             let (id, name) = step.manager.clone().unwrap_or((step.id, step.name.clone()));
             return reading::read(shared, id, name, true).await.map(|()| "read".into());
@@ -141,9 +159,9 @@ async fn take_step(
 }
 
 async fn run(shared: &Arc<Shared>, id: Nonce, steps: &[Step], work: Work, is_reported: bool) -> Outcome {
-    let (stagger, mut results, mut told) =
-        (&Stagger(Mutex::new(Instant::now())), Results::of(steps.len()), Instant::now());
-    let take = move |at: usize| async move { (at, take_step(shared, &steps[at], work, stagger).await) };
+    let (staggers, mut results, mut told) =
+        (&[Stagger::new(), Stagger::new()], Results::of(steps.len()), Instant::now());
+    let take = move |at: usize| async move { (at, take_step(shared, &steps[at], work, staggers).await) };
     let mut ended = futures_util::stream::iter(0..steps.len()).map(take).buffer_unordered(NODES_AT_ONCE);
     while let Some((at, outcome)) = ended.next().await {
         results.add(&steps[at].name, outcome.map_err(|failure| failure.message));
@@ -167,7 +185,9 @@ pub fn start_job(
     let names = abridged(fold(nodes.iter().map(|node| node.name())));
     let what = match work {
         Work::Read => format!("read the BMC of {names}"),
-        Work::Power(power) => shared.check_is_primary("controls power").map(|()| power.describe(&names))?,
+        Work::Power(power) | Work::Launch(power, _) => {
+            shared.check_is_primary("controls power").map(|()| power.describe(&names))?
+        }
     };
     let job = jobs::job(id, what, Results::of(nodes.len()).so_far());
     if !dry_run {

@@ -29,8 +29,24 @@ pub(super) enum Press {
     Shutdown,
 }
 
-/// When the next node of a command may come on.
-pub(super) struct Stagger(pub Mutex<Instant>);
+/// When the next node of a command has its turn.
+pub(super) struct Stagger(Mutex<Instant>);
+
+impl Stagger {
+    pub fn new() -> Self {
+        Self(Mutex::new(Instant::now()))
+    }
+
+    pub async fn await_turn(&self, gap_ms: u16) {
+        let turn = {
+            let mut next = self.0.lock();
+            let turn = Instant::now().max(*next);
+            *next = turn + Duration::from_millis(gap_ms.into());
+            turn
+        };
+        tokio::time::sleep_until(turn.into()).await;
+    }
+}
 
 /// What is to be done to which machine of a BMC.
 pub(super) struct Switching<'a> {
@@ -127,13 +143,7 @@ impl Switching<'_> {
                 sleep(if let Switch::Redfish(host) = switch { host.rest() } else { POLL_INTERVAL }).await;
             }
         }
-        let turn = {
-            let mut next = self.stagger.0.lock();
-            let turn = Instant::now().max(*next);
-            *next = turn + Duration::from_millis(stagger_ms.into());
-            turn
-        };
-        tokio::time::sleep_until(turn.into()).await;
+        self.stagger.await_turn(stagger_ms).await;
         switch.press(Press::On).await?;
         Ok(if command == PowerCommand::Cycle { "cycled" } else { "on" }.into())
     }

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 
 use super::reading;
 use super::target::{Finder, Target};
-use crate::hardware::rest_after;
+use crate::pace::Pace;
 use crate::serve::{Check, Shared};
 
 /// In seconds, as all times here.
@@ -112,6 +112,7 @@ fn take_due(shared: &Shared) -> Result<(Vec<(NodeId, Name)>, u32), Error> {
 }
 
 pub(super) async fn run(shared: Arc<Shared>, renewal: Arc<Notify>) {
+    let mut pace = Pace::new();
     loop {
         let (own, began) = (shared.clone(), Instant::now());
         // A failure shows in the store's own condition.
@@ -121,7 +122,7 @@ pub(super) async fn run(shared: Arc<Shared>, renewal: Arc<Notify>) {
             let shared = shared.clone();
             tokio::spawn(async move { drop(reading::read(&shared, id, name, false).await) });
         }
-        rest_after(began).await;
+        pace.rest_after(began).await;
         if !shared.bmcs.schedule.lock().0.is_empty() {
             renewal.notify_one();
         }

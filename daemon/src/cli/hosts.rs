@@ -68,7 +68,13 @@ pub enum Command {
         place: Where,
     },
     /// Bring hosts to the stored scripts' version, one at a time, until a script fails
-    Upgrade(Where),
+    Upgrade {
+        /// Go on where the old version's deconfigure fails
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        place: Where,
+    },
     /// Undo what was configured on hosts, and remove their nodes
     Release {
         #[command(flatten)]
@@ -159,14 +165,15 @@ impl Where {
     }
 
     /// On a plane, one domain after another.
-    fn upgrade(&self, client: &Client, out: &mut String) -> Result<()> {
+    fn upgrade(&self, client: &Client, force: bool, out: &mut String) -> Result<()> {
         let domains: BTreeSet<Option<Name>> = match &self.domain {
             Some(domain) => [Some(domain.clone())].into(),
             None => client.get::<Vec<HostView>>("hosts", &[])?.into_iter().map(|host| host.domain).collect(),
         };
         let mut actions = Vec::new();
         for domain in domains {
-            let mut issued = Self { domain, ..self.clone() }.issue(client, HostCommand::Upgrade)?.actions;
+            let mut issued =
+                Self { domain, ..self.clone() }.issue(client, HostCommand::Upgrade { force })?.actions;
             actions::wait_for(client, &mut issued)?;
             actions.extend(issued);
             if actions.iter().any(|action| {
@@ -220,9 +227,9 @@ pub fn run(client: &Client, command: Command, out: &mut String) -> Result<()> {
             let scripts = HostScripts { name: system.to_string().parse()?, version, configure, deconfigure };
             let edit = Edit::Apply(Objects::defining([Definition::HostScripts(scripts)]));
             edits::submit(client, &edit, EditFlags { dry_run: false, format: place.format }, out)?;
-            place.upgrade(client, out)
+            place.upgrade(client, false, out)
         }
-        Command::Upgrade(place) => place.upgrade(client, out),
+        Command::Upgrade { force, place } => place.upgrade(client, force, out),
         Command::Release { choice, force } => {
             let (hosts, place) = choice.into_hosts()?;
             place.follow(client, HostCommand::Release { hosts, force }, out)

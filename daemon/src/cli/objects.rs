@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rackboot_contract::allocation::Allocation;
+use rackboot_contract::api::Done;
 use rackboot_contract::edit::{Edit, Objects};
 use rackboot_contract::features::{
     Definition, DeviceProfile, FeatureRule, Group, HostScripts, SuppliedFeatures, nfd,
@@ -162,16 +163,25 @@ pub fn apply(
     let has_only_allocations = !all.allocations.is_empty() && objects == Objects::defining([]);
     let mut report = edits::attempt(client, &Edit::Apply(objects), flags.dry_run)?;
     report.notes.extend(notes);
-    report.notes.extend(
-        all.allocations
-            .iter()
-            .filter(|_| flags.dry_run)
-            .map(|one| format!("allocation {} would be made; it is not checked", one.name)),
-    );
+    // They come after the edit, which may make what they need.
+    let is_checked = !flags.dry_run || has_only_allocations;
+    let foretold = |one: &Allocation| {
+        format!(
+            "allocation {} would be made{}",
+            one.name,
+            if is_checked { "" } else { "; it is not checked" }
+        )
+    };
+    report.notes.extend(all.allocations.iter().filter(|_| flags.dry_run).map(foretold));
+    if is_checked && !all.allocations.is_empty() {
+        client.send::<Done>("allocations/check", &all.allocations).context(match has_only_allocations {
+            true => "no allocation was made",
+            false => "the other objects were stored, but no allocation was made",
+        })?;
+    }
     if !has_only_allocations || flags.dry_run || flags.format.is_json() {
         edits::show(report, flags, out)?;
     }
-    // They come after the edit, which may make what they need.
     for allocation in all.allocations.iter().filter(|_| !flags.dry_run) {
         let view = client.send("allocations", allocation)?;
         if !flags.format.is_json() {

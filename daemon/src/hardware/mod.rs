@@ -22,6 +22,7 @@ use rackboot_contract::inventory::Inventory;
 use tokio::sync::Notify;
 
 pub use self::sightings::store as store_sightings;
+use crate::pace::Pace;
 use crate::serve::{Check, Lanes, Shared};
 use crate::store::hardware::{HardwareFile, Writes};
 use crate::sync::Follower;
@@ -137,21 +138,16 @@ fn review(shared: &Shared) -> Result<(), Error> {
     Ok(())
 }
 
-/// Rests for ten times as long as a pass took, so that a storm keeps the processor.
-pub async fn rest_after(began: Instant) {
-    tokio::time::sleep((began.elapsed() * 10).clamp(Duration::from_millis(100), Duration::from_secs(10)))
-        .await;
-}
-
 async fn run(shared: Arc<Shared>) {
     let (hardware, own) = (&shared.hardware, shared.clone());
     // A failure shows in the store's own condition.
     let _ = blocking(move || probing::resume(&own)).await;
+    let mut pace = Pace::new();
     loop {
         let (own, began) = (shared.clone(), Instant::now());
         let has_failed = blocking(move || review(&own)).await.is_err()
             || shared.conditions.failure(Check::NodesEnrolled).is_some();
-        rest_after(began).await;
+        pace.rest_after(began).await;
         if !has_failed && hardware.probes.lock().is_empty() {
             hardware.wake.notified().await;
         } else if tokio::time::timeout(LOOK_INTERVAL, hardware.wake.notified()).await.is_err() {

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
-# One step on an adopted Linux host, as root. The controller puts its variables before this: step, owner, owner_name
-# and version, and the scripts configure and deconfigure in base64. Lines that it reads start with "rackboot:".
+# One step on an adopted Linux host, as root. The controller puts its variables before this: step, force, owner,
+# owner_name and version, and the scripts configure and deconfigure in base64. Lines that it reads start with "rackboot:".
 
 marker=/var/lib/rackboot-host
 PATH=$PATH:/usr/sbin:/sbin
@@ -88,7 +88,7 @@ step() {
     case $step in
     configure)
         lock
-        undo || fail "$problem"
+        undo || [ "$force" = true ] || fail "${problem% }; to go on without it, use host upgrade --force"
         { put deconfigure "$deconfigure" && put configure "$configure"; } || fail "cannot write in $marker"
         if ! run configure; then
             failure=$problem

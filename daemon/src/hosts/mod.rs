@@ -69,13 +69,19 @@ impl From<Error> for Failure {
 
 pub fn views(shared: &Shared) -> Result<Vec<HostView>, Error> {
     let is_idle = shared.hosts.turn.try_lock().is_ok();
-    let view = |Host { view, .. }| match view.state {
-        HostState::Working if is_idle => HostView {
+    let intent = shared.tables.load().intent.clone();
+    let view = |host: Host| match (host.view.state, host.node(&intent).is_some(), host.view) {
+        (HostState::Ready, false, view) => HostView {
+            state: HostState::Failed,
+            message: "its node was removed; release it, or adopt it again".into(),
+            ..view
+        },
+        (HostState::Working, _, view) if is_idle => HostView {
             state: HostState::Failed,
             message: format!("the controller stopped while {}", view.message),
             ..view
         },
-        _ => view,
+        (.., view) => view,
     };
     Ok(records::all(shared)?.into_iter().map(view).collect())
 }
@@ -111,7 +117,7 @@ fn chosen(command: &HostCommand, known: Vec<Host>) -> Result<Vec<(Host, Option<&
         HostCommand::Adopt(adoptions) => {
             adoptions.iter().map(|one| (record_for(one, &known), Some(one))).collect()
         }
-        HostCommand::Upgrade => {
+        HostCommand::Upgrade { .. } => {
             known.iter().filter(|host| host.may_be_marked).map(|host| (host.clone(), None)).collect()
         }
         HostCommand::Refresh { hosts, .. } | HostCommand::Release { hosts, .. } => {
@@ -139,10 +145,13 @@ async fn carry_out(
             }
             session.refresh().await
         }
-        _ => session.upgrade().await,
+        _ => session.upgrade(*command == HostCommand::Upgrade { force: true }).await,
     };
-    let (state, message) =
-        result.as_ref().map_or_else(|failure| (failure.state, &*failure.message), |_| (HostState::Ready, ""));
+    let (state, message) = match &result {
+        Err(failure) => (failure.state, &*failure.message),
+        Ok(_) if session.is_unconfigured() => (HostState::Failed, "it is not configured; use `host upgrade`"),
+        Ok(_) => (HostState::Ready, ""),
+    };
     session.note(state, message).await.and(result)
 }
 

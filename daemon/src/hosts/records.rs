@@ -16,6 +16,7 @@ use crate::store::Part;
 use crate::store::hardware::pack;
 
 const MAX_HOSTS: usize = 1000;
+const MAX_OTHER_INTERFACES: usize = 15;
 /// As for a probe's report.
 const MAX_PACKED_FACTS: usize = 64 << 10;
 
@@ -76,8 +77,27 @@ pub(super) fn put(shared: &Shared, host: &Host, is_kept: bool) -> Result<(), Err
 #[derive(Clone)]
 pub(super) struct Found {
     pub features: Features,
+    /// Of the interface that it was reached at.
     pub mac: Mac,
+    /// Those that could boot from the network.
+    pub physical: Vec<Mac>,
+    /// Those, and the ones of its bridges and the like.
+    pub macs: Vec<Mac>,
     pub address: Ipv4Addr,
+}
+
+/// So that it is no unknown machine on any of them, to be probed or enrolled.
+fn add_other_interfaces(node: &mut Node, found: &Found, is_unknown: impl Fn(&Mac) -> bool) {
+    node.interfaces.extract_if(1.., |one| one.mac == Some(found.mac)).for_each(drop);
+    for mac in found.physical.iter().filter(|mac| is_unknown(mac)) {
+        let mut names = (2..).filter_map(|number| format!("nic{number}").parse::<Name>().ok());
+        let name = names.find(|name| node.interfaces.iter().all(|one| one.name.as_ref() != Some(name)));
+        if node.interfaces.iter().all(|one| one.mac != Some(*mac))
+            && node.interfaces.len() <= MAX_OTHER_INTERFACES
+        {
+            node.interfaces.push(Interface { name, mac: Some(*mac), ..Interface::default() });
+        }
+    }
 }
 
 fn node_for(
@@ -87,8 +107,9 @@ fn node_for(
     found: &Found,
 ) -> Result<(NodeId, Node), String> {
     let own = host.node(intent);
-    let holder = intent.inventory.by_mac(found.mac).map(|port| port.node());
-    if let Some(other) = holder.filter(|other| Some(other.id()) != host.node && !other.is_adopted()) {
+    let holder_of = |mac: &Mac| intent.inventory.by_mac(*mac).map(|port| port.node());
+    let (holder, mut holders) = (holder_of(&found.mac), found.macs.iter().filter_map(holder_of));
+    if let Some(other) = holders.find(|other| Some(other.id()) != host.node && !other.is_adopted()) {
         return Err(format!("it is the node {}; remove that first", other.name()));
     }
     // One that is adopted and has no record here was, before a restore or on the plane's word.
@@ -114,6 +135,7 @@ fn node_for(
     node.interfaces.resize_with(node.interfaces.len().max(1), Interface::default);
     let first = &mut node.interfaces[0];
     (first.mac, first.ip) = (Some(found.mac), adoption.ip.or(first.ip).or(Some(found.address)));
+    add_other_interfaces(&mut node, found, |mac| holder_of(mac).is_none());
     node.labels.extend(adoption.labels.clone());
     Ok((own.map_or_else(|| host.node.unwrap_or(NodeId(fastrand::u64(..))), NodeRef::id), node))
 }

@@ -29,7 +29,10 @@ pub(super) enum Step<'a> {
     /// Puts the marker there, unless there is one.
     Claim,
     /// These two do nothing unless the marker is ours.
-    Configure(&'a HostScripts),
+    Configure {
+        scripts: &'a HostScripts,
+        force: bool,
+    },
     Release,
 }
 
@@ -66,7 +69,7 @@ impl Remote<'_> {
         let (word, scripts) = match step {
             Step::Look => ("look", None),
             Step::Claim => ("claim", None),
-            Step::Configure(scripts) => ("configure", Some(scripts)),
+            Step::Configure { scripts, .. } => ("configure", Some(scripts)),
             Step::Release => ("release", None),
         };
         let own_name = nix::unistd::gethostname().unwrap_or_default();
@@ -75,6 +78,7 @@ impl Remote<'_> {
         // None of these can hold a quote.
         let variables = [
             ("step", word.into()),
+            ("force", matches!(step, Step::Configure { force: true, .. }).to_string()),
             ("owner", self.ssh.owner()),
             (
                 "owner_name",
@@ -105,7 +109,7 @@ impl Remote<'_> {
         let lines = printed.output.lines().filter_map(|line| line.strip_prefix("rackboot:")?.split_once('='));
         let answer = Answer(lines.map(|(key, value)| (key.into(), value.into())).collect());
         match (answer.get("error"), answer.get("end")) {
-            (Some(error), _) => Err(Failure::new(format!("{error:.400}"))),
+            (Some(error), _) => Err(Failure::new(format!("{error:.500}"))),
             (None, None) if printed.complaint.contains("sudo") => Err(Failure::new(format!(
                 "its user must be root, or have sudo without a password ({})",
                 printed.complaint
@@ -130,6 +134,11 @@ impl Answer {
 
     fn pairs<'a>(&'a self, key: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.all(key).filter_map(|value| value.split_once(' '))
+    }
+
+    /// Of the interfaces that have an address.
+    pub fn macs(&self) -> impl Iterator<Item = Mac> {
+        self.pairs("address").filter_map(|(_, mac)| mac.parse().ok())
     }
 
     pub fn mac_at(&self, address: Ipv4Addr) -> Option<Mac> {

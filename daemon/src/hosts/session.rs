@@ -104,8 +104,17 @@ impl<'a> Session<'a> {
             addresses.filter_map(|one| if let IpAddr::V4(ip) = one.ip() { Some(ip) } else { None }).collect();
         let address = addresses.iter().find(|&&ip| answer.mac_at(ip).is_some()).or(addresses.first());
         let address = *address.ok_or_else(|| Failure::new("its name has no IPv4 address"))?;
-        let mac = answer.mac_at(address).or_else(|| Identity::of(&features).macs.first().copied());
-        Ok(Found { mac: mac.ok_or_else(|| Failure::new("it has no Ethernet interface"))?, features, address })
+        let mut macs = Identity::of(&features).macs;
+        let mac = answer.mac_at(address).or(macs.first().copied());
+        let physical = macs.clone();
+        macs.extend(answer.macs());
+        Ok(Found {
+            mac: mac.ok_or_else(|| Failure::new("it has no Ethernet interface"))?,
+            physical,
+            macs,
+            features,
+            address,
+        })
     }
 
     async fn enter(&mut self, adoption: &Adoption, found: &Found, dry_run: bool) -> Result<(), Failure> {
@@ -118,7 +127,12 @@ impl<'a> Session<'a> {
     }
 
     /// Returns the version that it was brought to, unless it had that.
-    async fn configure(&mut self, system: System, has: Option<&str>) -> Result<Option<String>, Failure> {
+    async fn configure(
+        &mut self,
+        system: System,
+        has: Option<&str>,
+        force: bool,
+    ) -> Result<Option<String>, Failure> {
         self.host.view.version = has.map(|version| format!("{version:.40}"));
         let definitions = self.shared.tables.load().intent.inventory.definitions.clone();
         let Some(scripts) = definitions.host_scripts(system).filter(|scripts| has != Some(&scripts.version))
@@ -127,7 +141,8 @@ impl<'a> Session<'a> {
         };
         self.host.view.version = None;
         self.note(HostState::Working, &format!("configuring it with version {}", scripts.version)).await?;
-        let answer = self.remote.take(system, Step::Configure(scripts)).await.map_err(Failure::of_script)?;
+        let answer =
+            self.remote.take(system, Step::Configure { scripts, force }).await.map_err(Failure::of_script)?;
         self.is_ours(&answer)?.then_some(()).ok_or_else(|| Failure::new("its marker has gone"))?;
         self.host.view.version = Some(scripts.version.clone());
         Ok(self.host.view.version.clone())
@@ -159,7 +174,7 @@ impl<'a> Session<'a> {
             .then_some(())
             .ok_or_else(|| Failure::new("its marker has no owner; remove that folder on the host"))?;
         self.enter(adoption, &found, false).await?;
-        let version = self.configure(system, claimed.get("version")).await?;
+        let version = self.configure(system, claimed.get("version"), false).await?;
         Ok(version
             .map_or("adopted".into(), |version| format!("adopted, and configured with version {version}")))
     }
@@ -185,9 +200,15 @@ impl<'a> Session<'a> {
         Ok("refreshed".into())
     }
 
-    pub async fn upgrade(&mut self) -> Result<String, Failure> {
+    /// Whether there are scripts for it, and none has ended well on it.
+    pub fn is_unconfigured(&self) -> bool {
+        let (definitions, view) = (&self.shared.tables.load().intent.inventory.definitions, &self.host.view);
+        view.version.is_none() && view.system.is_some_and(|system| definitions.host_scripts(system).is_some())
+    }
+
+    pub async fn upgrade(&mut self, force: bool) -> Result<String, Failure> {
         let (system, answer) = self.look_at_own().await?;
-        let version = self.configure(system, answer.get("version")).await?;
+        let version = self.configure(system, answer.get("version"), force).await?;
         Ok(version.map_or("up to date".into(), |version| format!("configured with version {version}")))
     }
 

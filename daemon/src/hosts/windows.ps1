@@ -1,6 +1,6 @@
-# One step on an adopted Windows host, as an administrator. The controller puts its variables before this: step, owner,
-# owner_name and version, and the scripts configure and deconfigure in base64. Lines that it reads start with "rackboot:".
-# It keeps to what Windows PowerShell 5.1 has.
+# One step on an adopted Windows host, as an administrator. The controller puts its variables before this: step, force,
+# owner, owner_name and version, and the scripts configure and deconfigure in base64. Lines that it reads start with
+# "rackboot:". It keeps to what Windows PowerShell 5.1 has.
 
 $ErrorActionPreference = 'Stop'
 $ProgressPreference = 'SilentlyContinue'
@@ -111,7 +111,9 @@ function Step {
     if ((Held 'owner') -ne $owner) { return }
     if ($step -eq 'configure') {
         $lock = Lock
-        Undo
+        try { Undo } catch {
+            if ($force -ne 'true') { throw "$_; to go on without it, use host upgrade --force" }
+        }
         Put 'deconfigure.ps1' $deconfigure
         Put 'configure.ps1' $configure
         try { Run 'configure' } catch {

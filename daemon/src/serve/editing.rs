@@ -303,7 +303,18 @@ impl IntentStore for Editing<'_> {
             self.shared.check_is_primary("evaluates rules")?;
         }
         if !self.shared.tables.load().intent_lost {
-            let needs = allocation::needs_of(self.book()?.0.book.allocations(), &plan.changes);
+            let mut needs = allocation::needs_of(self.book()?.0.book.allocations(), &plan.changes);
+            if !plan.ends_overrides && !plan.changes.removed_nodes.is_empty() {
+                let is_removed =
+                    |host: &Host| host.node.is_some_and(|id| plan.changes.removed_nodes.contains(&id));
+                let refusal = |host: Host| {
+                    Problem::general(format!(
+                        "{} is an adopted host; use `rackboot host release`",
+                        host.title()
+                    ))
+                };
+                needs.extend(self.hosts()?.into_iter().filter(is_removed).map(refusal));
+            }
             if !needs.is_empty() {
                 return Err(Error::Refused(needs));
             }

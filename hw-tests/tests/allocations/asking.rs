@@ -106,3 +106,37 @@ fn bad_files_are_refused() {
     }
     assert!(listed(&controller.daemon).is_empty());
 }
+
+#[test]
+fn one_bad_allocation_in_a_file_keeps_the_others_from_being_made() {
+    let controller = lone(2);
+    let daemon = &controller.daemon;
+    let one = |name, profile| {
+        format!("{{name: {name}, parts: [{{name: p, count: 1, launch: {{profile: {profile}}}}}]}}")
+    };
+    for (second, words) in [(one("b", "jb"), "no profile jb"), (one("a", "linux"), "another has that name")] {
+        std::fs::write(daemon.path("two.yaml"), format!("allocations: [{}, {second}]", one("a", "job")))
+            .unwrap();
+        for line in ["apply two.yaml --dry-run", "apply two.yaml"] {
+            let message = daemon.refusal(line);
+            [words, "no allocation was made"].iter().for_each(|words| assert_says(&message, words));
+        }
+    }
+    assert!(listed(daemon).is_empty());
+}
+
+#[test]
+fn slips_are_named() {
+    let controller = lone(2);
+    let daemon = &controller.daemon;
+    assert_says(
+        &daemon.refusal("allocation add a --count 1 --profile job --spread rakc"),
+        "no node has the label rakc",
+    );
+    daemon.cli("node set n2 --label allocatable=no");
+    for (name, words) in [("n9", "no node matches part main"), ("n2", "has allocatable=true")] {
+        let view = add_manual(daemon, &format!("{name} --count 1 --select {name}"));
+        assert_says(view["message"].as_str().unwrap(), words);
+    }
+    assert_says(&daemon.refusal("profile set job --install"), "not as an installer");
+}

@@ -163,9 +163,29 @@ fn no_crash_reboots_a_node_twice_or_forgets_that_it_is_up() {
     // Any launch that was due would have come before this one.
     add(&controller.daemon, "later --count 1");
     wait_for_launch(&bmcs[2]);
-    assert_eq!([bmcs[0].commands(), bmcs[1].commands()], [&NETBOOT[..], &NETBOOT[..2]]);
+    wait_for(
+        "n2 is switched on",
+        || bmcs[1].commands(),
+        |commands| *commands == ["Pxe", "ForceOff", "Pxe", "On"],
+    );
+    assert_eq!(bmcs[0].commands(), NETBOOT);
+    assert_says(text(&view(&controller.daemon, "halfway")["message"]), "stopped during the launch");
     assert_eq!(view(&controller.daemon, "done")["phase"], "Ready");
     assert_eq!(controller.boot(2).cmdline, "job=n2");
+}
+
+#[test]
+fn a_release_during_the_launch_spares_those_whose_turn_has_not_come() {
+    let controller = lone(60);
+    let (daemon, bmcs) = (&controller.daemon, controller.bmcs(60..=60));
+    // With a BMC that nobody answers for, the others come first, and n60 after six seconds.
+    for number in 1..60 {
+        daemon.cli(&format!("node set n{number} --bmc-mac 02:00:00:00:bb:{number:02x}"));
+    }
+    add(daemon, "train --count 60");
+    daemon.cli("allocation remove train");
+    wait_until("the launch has ended", || daemon.process().log().contains("released, so left alone"));
+    assert!(bmcs[0].commands().is_empty());
 }
 
 #[test]

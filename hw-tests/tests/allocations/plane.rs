@@ -180,3 +180,16 @@ fn leave_makes_a_share_the_controllers_own() {
     assert_eq!(controller.boot(1).cmdline, "host=n1");
     assert_eq!(bmc.commands(), NETBOOT);
 }
+
+#[test]
+fn a_pin_from_the_plane_waits_for_the_release() {
+    let site = site_with(&[1]);
+    let controller = site.primary_of("r1");
+    add_manual(&site.plane, "train --count 1");
+    wait_for_phase(&site.plane, "train", "Booting");
+    controller.sync();
+    let report = site.plane.cli("node set n1 --profile local-disk");
+    assert!(report.contains("only after its release") && !report.contains("own disk"), "{report}");
+    controller.sync();
+    assert_eq!(controller.boot(1).cmdline, "job=n1");
+}

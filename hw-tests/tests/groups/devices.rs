@@ -177,3 +177,30 @@ fn a_bmc_that_still_lists_a_card_does_not_hide_that_the_probe_misses_it() {
     assert_eq!(derived_labels(&rack.daemon, "n1")["gpu.model"], "H100 SXM");
     assert_eq!(rack.gres_of(1), ["Name=gpu File=/dev/nvidia[0-6]"]);
 }
+
+#[test]
+fn cards_of_two_makers_each_get_their_own_drivers_files() {
+    let rack = Rack::of_nodes(1);
+    let radeon = Card::new(1, ["030000", "1002", "164e"]);
+    rack.report(1, &[&[radeon], &gpus(3)[1..]].concat(), "gpu.count=3,gpu.vendor=nvidia");
+    assert_eq!(rack.gres_of(1), ["Name=gpu File=/dev/dri/renderD128", "Name=gpu File=/dev/nvidia[0-1]"]);
+    assert_says(&rack.daemon.cli("group export slurm"), " Gres=gpu:3");
+    assert_says(&rack.daemon.cli("device profile set two gpu=2:10de:2330"), "1 node");
+}
+
+#[test]
+fn a_feature_that_no_source_gives_is_remarked_on_or_if_negated_refused() {
+    let rack = Rack::of_nodes(1);
+    assert_says(&rack.daemon.cli("group set a --fact pci.devise"), "no source gives the feature pci.devise");
+    assert_says(&rack.daemon.refusal("group set b --fact !pci.devise:vendor=10de"), "pci.devise");
+    // This machine's own facts have more kinds than a made-up tree.
+    let printed =
+        rackboot_lab::stdout_of(std::process::Command::new(rackboot_lab::Daemon::binary()).arg("probe"));
+    let facts: serde_json::Value = serde_json::from_str(&printed).unwrap();
+    let names = ["flags", "attributes", "instances"]
+        .iter()
+        .flat_map(|kind| facts["spec"]["features"][kind].as_object().unwrap().keys());
+    let terms: String = names.map(|name| format!(" --fact !{name}")).collect();
+    assert_says(&terms, "kernel.version");
+    rack.daemon.cli(&format!("group set c{terms}"));
+}

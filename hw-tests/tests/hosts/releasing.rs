@@ -137,9 +137,9 @@ fn an_empty_list_or_a_wrong_name_releases_nothing() {
 }
 
 #[test]
-fn a_host_whose_node_was_removed_can_still_be_released() {
+fn its_node_goes_only_with_a_release() {
     let (rack, machine) = configured();
-    attempt(&rack.daemon, "node remove h1");
+    assert_says(&rack.daemon.refusal("node remove h1"), "host release");
     rack.daemon.cli("host release h1");
     assert_eq!(rack.take_journal(), ["h1 deconfigure 1"]);
     assert_eq!(machine.traces(), NONE);

@@ -172,3 +172,21 @@ fn a_script_that_is_too_long_or_a_version_with_a_quote_is_refused() {
     assert_says(&failure(&rack.daemon, &quoted), "version");
     assert!(!rack.daemon.cli("export").contains("deconfigure"));
 }
+
+#[test]
+fn a_broken_deconfigure_outlasts_a_refresh_and_is_passed_by_force() {
+    for system in ["linux", "windows"] {
+        let rack = Rack::empty();
+        rack.daemon.cli(&own_scripts(&rack.daemon, system, 1, "exit 0", "exit 7"));
+        let _machine = rack.machine(1, system);
+        rack.daemon.cli(&format!("host adopt root@192.0.2.41 --name h1 --system {system}"));
+        assert_says(&failure(&rack.daemon, &scripts(&rack.daemon, system, 2)), "host upgrade --force");
+        rack.daemon.cli("host refresh h1");
+        assert_eq!(listed(&rack.daemon), ["h1 failed"]);
+        rack.daemon.cli("host upgrade --force");
+        assert_eq!(
+            (listed(&rack.daemon), rack.take_journal()),
+            (vec!["h1 ready 2".into()], vec!["h1 configure 2".into()])
+        );
+    }
+}

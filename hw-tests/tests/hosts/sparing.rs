@@ -99,3 +99,19 @@ fn a_node_file_that_names_it_does_not_make_it_bootable() {
     assert_eq!([N1, machine.mac].map(|mac| is_offered_a_boot_file(&rack, mac)), [true, false]);
     assert_eq!(listed(&rack.daemon), ["h1 ready"]);
 }
+
+#[test]
+fn its_other_interfaces_are_its_own_too() {
+    let rack = Rack::start(NETWORK);
+    // PowerShell lists made-up interfaces as it does physical ones.
+    let (machine, mac) = (rack.machine(1, "windows"), "02:00:00:00:0b:01");
+    machine.host.run(&format!("ip link add other address {mac} type veth"));
+    let adopt = "host adopt root@192.0.2.41 --name h1 --system windows";
+    rack.daemon.cli(&format!("node add n2 --mac {mac} --ip 192.0.2.12"));
+    assert_says(&failure(&rack.daemon, adopt), "it is the node n2");
+    rack.daemon.cli("node remove n2");
+    rack.daemon.cli(adopt);
+    rack.daemon.cli("host refresh h1");
+    assert_eq!(rack.daemon.cli("export").matches(mac).count(), 1);
+    assert_says(&rack.daemon.refusal(&format!("node add n2 --mac {mac} --ip 192.0.2.12")), "h1");
+}

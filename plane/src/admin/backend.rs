@@ -48,6 +48,7 @@ impl IntentStore for Editing<'_> {
 
     fn review(&mut self, plan: &mut Plan) -> Result<(), Error> {
         fleet::follow_edit(&self.1.fleet, plan, &mut self.1.draft).map_err(Error::Refused)?;
+        allocations::note_deferred_pins(plan);
         super::networks::check_templates(&mut self.1, plan)
     }
 

@@ -46,30 +46,40 @@ impl<'a> Census<'a> {
         &self.lists[usize::from(self.lists[1].len() > self.lists[0].len())]
     }
 
-    fn first(&self, field: fn(&Device) -> &Option<String>) -> Option<&'a str> {
-        self.lists.iter().flatten().find_map(|one| field(one).as_deref())
+    /// In the first list that has any. Of two that are as common, the earlier.
+    fn commonest(&self, field: impl Fn(&'a Device) -> Option<&'a str>) -> Option<&'a str> {
+        self.lists.iter().find_map(|list| {
+            let values: Vec<&str> = list.iter().filter_map(|one| field(one)).collect();
+            values
+                .iter()
+                .rev()
+                .copied()
+                .max_by_key(|value| values.iter().filter(|other| *other == value).count())
+        })
     }
 
     pub fn vendor(&self) -> Option<&'a str> {
-        self.first(|one| &one.vendor)
+        self.commonest(|one| one.vendor.as_deref())
     }
 
     pub fn model(&self) -> Option<&'a str> {
-        self.first(|one| &one.model).or_else(|| self.first(|one| &one.pci_ids))
+        self.commonest(|one| one.model.as_deref()).or_else(|| self.commonest(|one| one.pci_ids.as_deref()))
     }
 
     /// A list that misses what the other source knows gives up its last ones in their place.
-    fn usable(&self, list: &[&'a Device]) -> impl Iterator<Item = (usize, &'a Device)> {
-        let present = list.iter().copied().filter(|one| one.is_present()).enumerate();
-        present.filter(|(_, one)| one.state == DeviceState::Enabled).take(self.healthy)
+    fn usable(&self, list: &[&'a Device]) -> impl Iterator<Item = &'a Device> {
+        list.iter().copied().filter(|one| one.state == DeviceState::Enabled).take(self.healthy)
     }
 
-    /// Where the healthy ones stand among those that are present, by the list that knows of more trouble.
-    pub fn healthy_positions(&self) -> impl Iterator<Item = usize> {
+    /// Those that are present, each with its maker and whether it counts, by the list that knows of more trouble.
+    pub fn present(&self) -> Vec<(Option<&'a str>, bool)> {
         let whole = self.lists.iter().filter(|list| list.len() == self.total);
         let list =
             whole.max_by_key(|list| list.iter().filter(|one| one.state != DeviceState::Enabled).count());
-        list.into_iter().flat_map(|list| self.usable(list)).map(|(position, _)| position)
+        let list = list.map_or(&[][..], Vec::as_slice);
+        let usable: Vec<&Device> = self.usable(list).collect();
+        let present = list.iter().filter(|one| one.is_present());
+        present.map(|one| (one.vendor.as_deref().or_else(|| self.vendor()), usable.contains(one))).collect()
     }
 }
 
@@ -78,7 +88,7 @@ pub fn keep_usable(devices: &[Device], features: &mut Features) {
     let (mut usable, mut unusable) = (Vec::new(), Vec::new());
     for census in DeviceKind::ALL.map(|kind| Census::of(devices, kind)) {
         for list in &census.lists {
-            let own: Vec<&Device> = census.usable(list).map(|(_, one)| one).collect();
+            let own: Vec<&Device> = census.usable(list).collect();
             unusable.extend(
                 list.iter()
                     .filter(|one| one.is_present() && !own.contains(one))
