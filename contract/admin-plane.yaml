@@ -654,7 +654,16 @@ paths:
         in: query
         required: true
         schema:
-          $ref: "#/components/schemas/ObjectKind"
+          type: string
+          description: What has conditions.
+          enum:
+          - node
+          - profile
+          - group
+          - allocation
+          - host
+          - domain
+          - controller
       - name: name
         in: query
         description: A controller needs none for itself.
@@ -1469,7 +1478,9 @@ components:
       - matchFeatures
       properties:
         matchFeatures:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Term"
       additionalProperties: false
@@ -1501,7 +1512,9 @@ components:
       - elements
       properties:
         elements:
-          type: object
+          type:
+          - object
+          - "null"
           additionalProperties:
             type: string
           propertyNames:
@@ -2517,7 +2530,9 @@ components:
       - elements
       properties:
         elements:
-          type: object
+          type:
+          - object
+          - "null"
           additionalProperties:
             $ref: "#/components/schemas/Flag"
           propertyNames:
@@ -2943,7 +2958,9 @@ components:
       - elements
       properties:
         elements:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Instance"
     Interface:
@@ -3957,26 +3974,34 @@ components:
           type: string
           default: ""
         matchFeatures:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Term"
           description: All of them must hold.
           default: []
         matchAny:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Alternative"
           description: And one of these, if there are any.
           default: []
         labels:
-          type: object
+          type:
+          - object
+          - "null"
           default: {}
           additionalProperties:
             type: string
           propertyNames:
             type: string
         vars:
-          type: object
+          type:
+          - object
+          - "null"
           default: {}
           additionalProperties:
             type: string
@@ -4217,7 +4242,9 @@ components:
         node:
           $ref: "#/components/schemas/Name"
         features:
-          $ref: "#/components/schemas/Features"
+          oneOf:
+          - $ref: "#/components/schemas/Features"
+          - type: "null"
         labels:
           type: object
           additionalProperties:

@@ -641,7 +641,9 @@ components:
       - matchFeatures
       properties:
         matchFeatures:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Term"
       additionalProperties: false
@@ -684,7 +686,9 @@ components:
       - elements
       properties:
         elements:
-          type: object
+          type:
+          - object
+          - "null"
           additionalProperties:
             type: string
           propertyNames:
@@ -1089,7 +1093,9 @@ components:
       - elements
       properties:
         elements:
-          type: object
+          type:
+          - object
+          - "null"
           additionalProperties:
             $ref: "#/components/schemas/Flag"
           propertyNames:
@@ -1339,7 +1345,9 @@ components:
       - elements
       properties:
         elements:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Instance"
     Intent:
@@ -2028,26 +2036,34 @@ components:
           type: string
           default: ""
         matchFeatures:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Term"
           description: All of them must hold.
           default: []
         matchAny:
-          type: array
+          type:
+          - array
+          - "null"
           items:
             $ref: "#/components/schemas/Alternative"
           description: And one of these, if there are any.
           default: []
         labels:
-          type: object
+          type:
+          - object
+          - "null"
           default: {}
           additionalProperties:
             type: string
           propertyNames:
             type: string
         vars:
-          type: object
+          type:
+          - object
+          - "null"
           default: {}
           additionalProperties:
             type: string
@@ -2194,7 +2210,9 @@ components:
         node:
           $ref: "#/components/schemas/Name"
         features:
-          $ref: "#/components/schemas/Features"
+          oneOf:
+          - $ref: "#/components/schemas/Features"
+          - type: "null"
         labels:
           type: object
           additionalProperties:

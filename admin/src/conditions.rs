@@ -17,6 +17,7 @@ use crate::{Backend, Error, Machine, Snapshot};
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Object {
+    #[param(inline)]
     kind: ObjectKind,
     /// A controller needs none for itself.
     #[serde(default)]

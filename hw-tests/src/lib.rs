@@ -57,3 +57,26 @@ pub fn wait_until(what: &str, mut ready: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
+
+#[track_caller]
+pub fn assert_says(message: &str, words: &str) {
+    assert!(message.contains(words), "{words:?} is missing from:\n{message}");
+}
+
+/// Like `wait_until`, but a failure shows the last thing seen.
+#[track_caller]
+pub fn wait_for<T: std::fmt::Debug>(
+    what: &str,
+    mut look: impl FnMut() -> T,
+    is_right: impl Fn(&T) -> bool,
+) -> T {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    loop {
+        let seen = look();
+        if is_right(&seen) {
+            return seen;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}; last saw {seen:#?}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}

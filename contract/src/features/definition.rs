@@ -53,6 +53,7 @@ pub struct SuppliedFeatures {
     pub name: Name,
     pub node: Name,
     #[serde(default, deserialize_with = "strictly")]
+    #[schema(nullable)]
     pub features: Features,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,

@@ -30,13 +30,17 @@ pub struct Rule {
     pub name: String,
     /// All of them must hold.
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    #[schema(nullable)]
     pub match_features: Vec<Term>,
     /// And one of these, if there are any.
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    #[schema(nullable)]
     pub match_any: Vec<Alternative>,
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(nullable)]
     pub labels: BTreeMap<String, String>,
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(nullable)]
     pub vars: BTreeMap<String, String>,
     // These five are read only to be refused by name.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,6 +64,7 @@ pub struct Rule {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Alternative {
     #[serde(deserialize_with = "or_empty")]
+    #[schema(nullable)]
     pub match_features: Vec<Term>,
 }
 

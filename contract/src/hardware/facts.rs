@@ -75,6 +75,7 @@ pub struct Features {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FlagFeature {
     #[serde(deserialize_with = "crate::features::or_empty")]
+    #[schema(nullable)]
     pub elements: BTreeMap<String, Flag>,
 }
 
@@ -84,12 +85,14 @@ pub struct Flag {}
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AttributeFeature {
     #[serde(deserialize_with = "crate::features::or_empty")]
+    #[schema(nullable)]
     pub elements: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct InstanceFeature {
     #[serde(deserialize_with = "crate::features::or_empty")]
+    #[schema(nullable)]
     pub elements: Vec<Instance>,
 }
 

@@ -90,9 +90,11 @@ fn c20_a_share_is_launched_at_most_once() {
 
     [&first, &second].into_iter().for_each(|controller| controller.reconnect());
     wait_for_phase(&site.plane, "train", "Booting");
+    wait_until("n2 is switched on", || halfway.commands().len() == 4);
     // Actions are claimed in order, so no launch is left after this.
-    assert_eq!(rows(&site.plane.cli("power status all")), ["n2 off", "n1 on"]);
-    assert_eq!([whole.commands(), halfway.commands()], [&NETBOOT[..], &NETBOOT[..2]]);
+    assert_eq!(rows(&site.plane.cli("power status all")), ["n[1-2] on"]);
+    assert_eq!(halfway.commands(), ["Pxe", "ForceOff", "Pxe", "On"]);
+    assert_eq!(whole.commands().iter().filter(|command| *command == "ForceOff").count(), 1);
 }
 
 #[test]

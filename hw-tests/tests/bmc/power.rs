@@ -104,7 +104,7 @@ fn a_cycle_waits_until_the_node_is_off_and_outlives_its_command() {
     bmc.with(|service| service.obeys = false);
     let mut cli = Process::spawn(&mut rack.daemon.cli_command(&["power", "cycle", "n1"]));
     wait_until("it is told to go off", || !bmc.commands().is_empty());
-    cli.stop(Signal::SIGINT);
+    cli.stop(Signal::SIGTERM);
     assert_says(&failure(&rack.daemon, "power on n1"), "another command");
 
     set_state(&bmc, "PoweringOff");

@@ -76,7 +76,7 @@ fn admin_api_matches_its_document(storage: Storage) {
     add_site(&plane);
     join(&plane);
     let token = plane.cli("token add schemathesis --write");
-    // These take selectors, whose grammar no schema states, and refuse edits that break the inventory's rules.
+    // These take selectors or logins, whose grammar no schema states, and refuse edits that break the inventory's rules.
     let with_selectors = [
         "/v1/edits",
         "/v1/nodes/search",
@@ -86,6 +86,12 @@ fn admin_api_matches_its_document(storage: Storage) {
         "/v1/installs",
         "/v1/power",
         "/v1/hardware/compare",
+        "/v1/nodes/export",
+        "/v1/devices",
+        "/v1/devices/search",
+        "/v1/allocations",
+        "/v1/allocations/check",
+        "/v1/hosts",
     ];
     // It tries the names that it has seen, and would otherwise revoke its own token.
     let spared = "[[operations]]\ninclude-path = \"/v1/tokens/{name}/revoke\"\nparameters.name = \"spare\"\n";

@@ -3,11 +3,11 @@
 use std::net::Ipv4Addr;
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use dhcproto::v4::{Message, MessageType};
 use nix::sys::signal::Signal;
 use rackboot_lab::{Daemon, stdout_of};
+pub use rackboot_lab::{assert_says, wait_for};
 use serde_json::{Value, json};
 use socket2::SockRef;
 
@@ -234,29 +234,6 @@ pub fn text(string: &Value) -> &str {
 pub fn instances<'a>(features: &'a Value, feature: &str) -> Vec<&'a Value> {
     let elements = features["instances"][feature]["elements"].as_array();
     elements.into_iter().flatten().map(|one| &one["attributes"]).collect()
-}
-
-#[track_caller]
-pub fn assert_says(message: &str, words: &str) {
-    assert!(message.contains(words), "{words:?} is missing from:\n{message}");
-}
-
-/// Like `wait_until`, but a failure shows the last thing seen.
-#[track_caller]
-pub fn wait_for<T: std::fmt::Debug>(
-    what: &str,
-    mut look: impl FnMut() -> T,
-    is_right: impl Fn(&T) -> bool,
-) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        let seen = look();
-        if is_right(&seen) {
-            return seen;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}; last saw {seen:?}");
-        std::thread::sleep(Duration::from_millis(50));
-    }
 }
 
 /// A zlib stream of one stored block (RFC 1950 and 1951).
