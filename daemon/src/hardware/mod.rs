@@ -29,6 +29,7 @@ use crate::sync::Follower;
 
 /// While machines are on their way to the probe, or an enrolment has failed.
 const LOOK_INTERVAL: Duration = Duration::from_secs(30);
+const GATHERING: Duration = Duration::from_secs(1);
 
 pub struct Hardware {
     /// Held while devices and sheets are worked out. Take it before the intent's file.
@@ -148,6 +149,10 @@ async fn run(shared: Arc<Shared>) {
         let has_failed = blocking(move || review(&own)).await.is_err()
             || shared.conditions.failure(Check::NodesEnrolled).is_some();
         pace.rest_after(began).await;
+        // Machines are booting. What they show can wait, and then shares one commit.
+        if shared.dhcp.lock().has_sightings() {
+            tokio::time::sleep(GATHERING).await;
+        }
         if !has_failed && hardware.probes.lock().is_empty() {
             hardware.wake.notified().await;
         } else if tokio::time::timeout(LOOK_INTERVAL, hardware.wake.notified()).await.is_err() {
