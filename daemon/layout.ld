@@ -12,7 +12,7 @@ SECTIONS {
     *(.text._R*12serde_saphyr* .text._R*11encoding_rs* .text._R*_3csv*)
     *(.text._R*9indicatif* .text._R*_7console* .text._R*7reqwest8blocking*)
     /* Backtraces. */
-    *(.text._R*5gimli4read* .text._R*9addr2line4unit* .text._R*9symbolize5gimli*)
+    *(.text._R*5gimli4read* .text._R*9addr2line4unit* .text._R*9symbolize5gimli* .text._R*14rustc_demangle*)
     /* OpenCHAMI. */
     *(.text._R*8rackboot4sync9openchami* .text._R*5serde7private2de*)
     /* BMCs, the probe, and what an operator asks about hardware. */
@@ -27,6 +27,14 @@ SECTIONS {
     *(.text._R*17rackboot_contract8features5sheet* .text._R*17rackboot_contract8features10evaluation*)
     *(.text._R*17rackboot_contract8hardware7devices* .text._R*17rackboot_contract6export* .text._R*8rackboot5hosts*)
     *(.text._R*17rackboot_contract10allocation* .text._R*14rackboot_admin6groups* .text._R*14rackboot_admin10conditions*)
+    /* Reading and writing what only those features' routes take. Their handlers are set up at each start. */
+    *(.text._R*17rackboot_contract3api8hardware*10serde_core* .text._R*10serde_core*17rackboot_contract3api8hardware*)
+    *(.text._R*17rackboot_contract3api5hosts*10serde_core* .text._R*10serde_core*17rackboot_contract3api5hosts*)
+    *(.text._R*17rackboot_contract3api6groups*10serde_core* .text._R*10serde_core*17rackboot_contract3api6groups*)
+    *(.text._R*17rackboot_contract3api11allocations*10serde_core* .text._R*10serde_core*17rackboot_contract3api11allocations*)
+    *(.text._R*17rackboot_contract3api5power*10serde_core* .text._R*10serde_core*17rackboot_contract3api5power*)
+    *(.text._R*17rackboot_contract3api5fleet*10serde_core* .text._R*10serde_core*17rackboot_contract3api5fleet*)
+    *(.text._R*17rackboot_contract8hardware5facts*10serde_core* .text._R*10serde_core*17rackboot_contract8hardware5facts*)
     /* TLS with other servers than a plane. */
     *(.text._R*6rustls6client5tls12* .text._R*6webpki11verify_cert*)
     *edwards25519*(.text*) *chacha*(.text*) *sha1-*(.text*) *rsa*.o(.text*) *dsa*.o(.text*)
