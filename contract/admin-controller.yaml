@@ -1726,6 +1726,12 @@ components:
           $ref: "#/components/schemas/Generation"
           description: The one that is held.
       additionalProperties: false
+    Architecture:
+      type: string
+      description: What a kernel runs on.
+      enum:
+      - x86_64
+      - arm64
     Artifact:
       type: object
       required:
@@ -2379,6 +2385,11 @@ components:
                     - $ref: "#/components/schemas/Firmware"
                     - type: "null"
                     default: null
+                  loader:
+                    oneOf:
+                    - $ref: "#/components/schemas/Loader"
+                    - type: "null"
+                    default: null
                   local_boot:
                     oneOf:
                     - $ref: "#/components/schemas/LocalBoot"
@@ -2763,6 +2774,27 @@ components:
         local:
           description: Null if it is unset.
         upstream: {}
+    FileSet:
+      type: object
+      description: A profile's files for one architecture.
+      required:
+      - kernel
+      properties:
+        kernel:
+          $ref: "#/components/schemas/BootFile"
+        initrds:
+          type: array
+          items:
+            $ref: "#/components/schemas/BootFile"
+        files:
+          type: object
+          description: They add to the profile's own, and replace those of the same name.
+          additionalProperties:
+            $ref: "#/components/schemas/BootFile"
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+      additionalProperties: false
     Finding:
       type: object
       description: One way in which what was found is not what is expected.
@@ -3209,7 +3241,7 @@ components:
     Interface:
       type: object
       description: >-
-        With both a MAC and an IPv4 address it is a DHCP reservation; with only
+        With both a MAC and an IP address it is a DHCP reservation; with only
         addresses, a DNS name.
       properties:
         name:
@@ -3229,6 +3261,9 @@ components:
           - $ref: "#/components/schemas/Ipv6"
           - type: "null"
       additionalProperties: false
+    Ip:
+      type: string
+      description: An IPv4 or IPv6 address
     Ipv4:
       type: string
       format: ipv4
@@ -3276,7 +3311,7 @@ components:
       - seconds_left
       properties:
         ip:
-          $ref: "#/components/schemas/Ipv4"
+          $ref: "#/components/schemas/Ip"
         mac:
           $ref: "#/components/schemas/Mac"
         hostname:
@@ -3285,11 +3320,15 @@ components:
           - "null"
         state:
           type: string
-          description: "`bound`, or why the address is set aside: `declined` or `in-use`."
+          description: "`bound`; why the address is set aside: `declined` or `in-use`; or `foreign`, for one from another server."
         seconds_left:
           type: integer
           maximum: 4294967295
           minimum: 0
+    Loader:
+      type: string
+      description: "`ipxe`, or for Secure Boot `shim` or `shim-NAME`"
+      pattern: ^(ipxe|shim(-[0-9a-z-]{0,57}[0-9a-z])?)$
     LocalBoot:
       type: string
       description: How iPXE hands over to the node's own disk.
@@ -3303,7 +3342,7 @@ components:
       type: string
       description: >-
         A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are
-        read too
+        read too, and an InfiniBand port's 8 or 20 bytes
     MachineKind:
       type: string
       enum:
@@ -3359,6 +3398,8 @@ components:
       pattern: ^[0-9A-Za-z]([0-9A-Za-z-]{0,61}[0-9A-Za-z])?$
     NetworkView:
       type: object
+      required:
+      - proxy
       properties:
         interface:
           type:
@@ -3372,9 +3413,12 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Pool"
           - type: "null"
+        proxy:
+          type: boolean
+          description: Another DHCP server gives out its addresses.
         server:
           oneOf:
-          - $ref: "#/components/schemas/Ipv4"
+          - $ref: "#/components/schemas/Ip"
           - type: "null"
         waiting:
           type:
@@ -3471,6 +3515,11 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Firmware"
             description: Replaces what the firmware says of itself.
+          - type: "null"
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+            description: Wins over its profile's.
           - type: "null"
         local_boot:
           oneOf:
@@ -3589,6 +3638,11 @@ components:
         firmware:
           oneOf:
           - $ref: "#/components/schemas/Firmware"
+          - type: "null"
+          default: null
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
           - type: "null"
           default: null
         local_boot:
@@ -4032,6 +4086,27 @@ components:
           propertyNames:
             type: string
             description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        arch:
+          oneOf:
+          - $ref: "#/components/schemas/Architecture"
+            description: What that kernel runs on. Without it, the file's own header says.
+          - type: "null"
+        architectures:
+          type: object
+          description: What nodes of another architecture get.
+          additionalProperties:
+            $ref: "#/components/schemas/FileSet"
+          propertyNames:
+            type: string
+            description: What a kernel runs on.
+            enum:
+            - x86_64
+            - arm64
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+            description: The default is iPXE.
+          - type: "null"
         cmdline:
           type: string
         select:
@@ -4071,6 +4146,14 @@ components:
     ProfilePatch:
       type: object
       properties:
+        arch:
+          oneOf:
+          - $ref: "#/components/schemas/Architecture"
+            description: >-
+              Which architecture `kernel`, `initrds` and `files` are for. The default is that
+              of the profile's own kernel.
+          - type: "null"
+          default: null
         kernel:
           oneOf:
           - $ref: "#/components/schemas/BootFile"
@@ -4090,6 +4173,11 @@ components:
           propertyNames:
             type: string
             description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+          - type: "null"
+          default: null
         cmdline:
           type:
           - string
@@ -4122,7 +4210,9 @@ components:
           type: array
           items:
             type: string
-          description: "Fields to clear first: `initrds`, `select`, `files.NAME` or `templates.NAME`."
+          description: |-
+            Fields to clear first: `initrds`, `select`, `loader`, `arch`, `files.NAME`, `templates.NAME` or
+            `architectures.NAME`.
           default: []
       additionalProperties: false
     ProfileView:

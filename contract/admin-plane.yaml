@@ -1484,6 +1484,12 @@ components:
           items:
             $ref: "#/components/schemas/Term"
       additionalProperties: false
+    Architecture:
+      type: string
+      description: What a kernel runs on.
+      enum:
+      - x86_64
+      - arm64
     Artifact:
       type: object
       required:
@@ -2130,6 +2136,11 @@ components:
                     - $ref: "#/components/schemas/Firmware"
                     - type: "null"
                     default: null
+                  loader:
+                    oneOf:
+                    - $ref: "#/components/schemas/Loader"
+                    - type: "null"
+                    default: null
                   local_boot:
                     oneOf:
                     - $ref: "#/components/schemas/LocalBoot"
@@ -2514,6 +2525,27 @@ components:
         local:
           description: Null if it is unset.
         upstream: {}
+    FileSet:
+      type: object
+      description: A profile's files for one architecture.
+      required:
+      - kernel
+      properties:
+        kernel:
+          $ref: "#/components/schemas/BootFile"
+        initrds:
+          type: array
+          items:
+            $ref: "#/components/schemas/BootFile"
+        files:
+          type: object
+          description: They add to the profile's own, and replace those of the same name.
+          additionalProperties:
+            $ref: "#/components/schemas/BootFile"
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+      additionalProperties: false
     Firmware:
       type: string
       description: What a node starts with.
@@ -2966,7 +2998,7 @@ components:
     Interface:
       type: object
       description: >-
-        With both a MAC and an IPv4 address it is a DHCP reservation; with only
+        With both a MAC and an IP address it is a DHCP reservation; with only
         addresses, a DNS name.
       properties:
         name:
@@ -2986,6 +3018,9 @@ components:
           - $ref: "#/components/schemas/Ipv6"
           - type: "null"
       additionalProperties: false
+    Ip:
+      type: string
+      description: An IPv4 or IPv6 address
     Ipv4:
       type: string
       format: ipv4
@@ -3024,6 +3059,10 @@ components:
       - node_feature
       - device_profile
       - host_scripts
+    Loader:
+      type: string
+      description: "`ipxe`, or for Secure Boot `shim` or `shim-NAME`"
+      pattern: ^(ipxe|shim(-[0-9a-z-]{0,57}[0-9a-z])?)$
     LocalBoot:
       type: string
       description: How iPXE hands over to the node's own disk.
@@ -3037,7 +3076,7 @@ components:
       type: string
       description: >-
         A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are
-        read too
+        read too, and an InfiniBand port's 8 or 20 bytes
     Members:
       type: object
       description: The nodes of one part of one replica, in one domain.
@@ -3188,6 +3227,11 @@ components:
           - $ref: "#/components/schemas/Firmware"
             description: Replaces what the firmware says of itself.
           - type: "null"
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+            description: Wins over its profile's.
+          - type: "null"
         local_boot:
           oneOf:
           - $ref: "#/components/schemas/LocalBoot"
@@ -3305,6 +3349,11 @@ components:
         firmware:
           oneOf:
           - $ref: "#/components/schemas/Firmware"
+          - type: "null"
+          default: null
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
           - type: "null"
           default: null
         local_boot:
@@ -3748,6 +3797,27 @@ components:
           propertyNames:
             type: string
             description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        arch:
+          oneOf:
+          - $ref: "#/components/schemas/Architecture"
+            description: What that kernel runs on. Without it, the file's own header says.
+          - type: "null"
+        architectures:
+          type: object
+          description: What nodes of another architecture get.
+          additionalProperties:
+            $ref: "#/components/schemas/FileSet"
+          propertyNames:
+            type: string
+            description: What a kernel runs on.
+            enum:
+            - x86_64
+            - arm64
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+            description: The default is iPXE.
+          - type: "null"
         cmdline:
           type: string
         select:
@@ -3787,6 +3857,14 @@ components:
     ProfilePatch:
       type: object
       properties:
+        arch:
+          oneOf:
+          - $ref: "#/components/schemas/Architecture"
+            description: >-
+              Which architecture `kernel`, `initrds` and `files` are for. The default is that
+              of the profile's own kernel.
+          - type: "null"
+          default: null
         kernel:
           oneOf:
           - $ref: "#/components/schemas/BootFile"
@@ -3806,6 +3884,11 @@ components:
           propertyNames:
             type: string
             description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+          - type: "null"
+          default: null
         cmdline:
           type:
           - string
@@ -3838,7 +3921,9 @@ components:
           type: array
           items:
             type: string
-          description: "Fields to clear first: `initrds`, `select`, `files.NAME` or `templates.NAME`."
+          description: |-
+            Fields to clear first: `initrds`, `select`, `loader`, `arch`, `files.NAME`, `templates.NAME` or
+            `architectures.NAME`.
           default: []
       additionalProperties: false
     ProfileView:
@@ -4111,15 +4196,18 @@ components:
           - type: "null"
         router:
           oneOf:
-          - $ref: "#/components/schemas/Ipv4"
+          - $ref: "#/components/schemas/Ip"
           - type: "null"
         server:
           oneOf:
-          - $ref: "#/components/schemas/Ipv4"
+          - $ref: "#/components/schemas/Ip"
             description: >-
               Our address as this subnet's nodes reach it. Unknown while the interface or
               route is missing.
           - type: "null"
+        proxy:
+          type: boolean
+          description: Another DHCP server gives out its addresses.
     Summary:
       type: object
       description: What is absent is unknown.

@@ -660,6 +660,12 @@ components:
           - type: "null"
         to:
           $ref: "#/components/schemas/Generation"
+    Architecture:
+      type: string
+      description: What a kernel runs on.
+      enum:
+      - x86_64
+      - arm64
     Arming:
       type: object
       description: An order for one node.
@@ -1077,6 +1083,27 @@ components:
         local:
           description: Null if it is unset.
         upstream: {}
+    FileSet:
+      type: object
+      description: A profile's files for one architecture.
+      required:
+      - kernel
+      properties:
+        kernel:
+          $ref: "#/components/schemas/BootFile"
+        initrds:
+          type: array
+          items:
+            $ref: "#/components/schemas/BootFile"
+        files:
+          type: object
+          description: They add to the profile's own, and replace those of the same name.
+          additionalProperties:
+            $ref: "#/components/schemas/BootFile"
+          propertyNames:
+            type: string
+            description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+      additionalProperties: false
     Firmware:
       type: string
       description: What a node starts with.
@@ -1409,7 +1436,7 @@ components:
     Interface:
       type: object
       description: >-
-        With both a MAC and an IPv4 address it is a DHCP reservation; with only
+        With both a MAC and an IP address it is a DHCP reservation; with only
         addresses, a DNS name.
       properties:
         name:
@@ -1429,6 +1456,9 @@ components:
           - $ref: "#/components/schemas/Ipv6"
           - type: "null"
       additionalProperties: false
+    Ip:
+      type: string
+      description: An IPv4 or IPv6 address
     Ipv4:
       type: string
       format: ipv4
@@ -1480,6 +1510,10 @@ components:
       - node_feature
       - device_profile
       - host_scripts
+    Loader:
+      type: string
+      description: "`ipxe`, or for Secure Boot `shim` or `shim-NAME`"
+      pattern: ^(ipxe|shim(-[0-9a-z-]{0,57}[0-9a-z])?)$
     LocalBoot:
       type: string
       description: How iPXE hands over to the node's own disk.
@@ -1493,7 +1527,7 @@ components:
       type: string
       description: >-
         A unicast Ethernet address, as in 52:54:00:12:34:56; other usual spellings are
-        read too
+        read too, and an InfiniBand port's 8 or 20 bytes
     Members:
       type: object
       description: The nodes of one part of one replica, in one domain.
@@ -1600,6 +1634,11 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Firmware"
             description: Replaces what the firmware says of itself.
+          - type: "null"
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+            description: Wins over its profile's.
           - type: "null"
         local_boot:
           oneOf:
@@ -1884,6 +1923,27 @@ components:
           propertyNames:
             type: string
             description: Up to 63 bytes of letters, digits and _-./, starting with a letter or digit
+        arch:
+          oneOf:
+          - $ref: "#/components/schemas/Architecture"
+            description: What that kernel runs on. Without it, the file's own header says.
+          - type: "null"
+        architectures:
+          type: object
+          description: What nodes of another architecture get.
+          additionalProperties:
+            $ref: "#/components/schemas/FileSet"
+          propertyNames:
+            type: string
+            description: What a kernel runs on.
+            enum:
+            - x86_64
+            - arm64
+        loader:
+          oneOf:
+          - $ref: "#/components/schemas/Loader"
+            description: The default is iPXE.
+          - type: "null"
         cmdline:
           type: string
         select:
@@ -2189,15 +2249,18 @@ components:
           - type: "null"
         router:
           oneOf:
-          - $ref: "#/components/schemas/Ipv4"
+          - $ref: "#/components/schemas/Ip"
           - type: "null"
         server:
           oneOf:
-          - $ref: "#/components/schemas/Ipv4"
+          - $ref: "#/components/schemas/Ip"
             description: >-
               Our address as this subnet's nodes reach it. Unknown while the interface or
               route is missing.
           - type: "null"
+        proxy:
+          type: boolean
+          description: Another DHCP server gives out its addresses.
     SuppliedFeatures:
       type: object
       description: What a site knows of one node beyond what was found.

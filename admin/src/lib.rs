@@ -20,7 +20,7 @@ pub mod views;
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Read};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 pub use error::Error;
@@ -53,7 +53,7 @@ pub trait IntentStore {
     fn current(&mut self, may_rebuild: bool) -> Result<Snapshot, Error>;
 
     /// Addresses that are still leased although their pool has shrunk away from them.
-    fn leases_outside_pools(&self) -> BTreeMap<Ipv4Addr, Mac> {
+    fn leases_outside_pools(&self) -> BTreeMap<IpAddr, Mac> {
         BTreeMap::new()
     }
 
@@ -69,7 +69,7 @@ pub trait IntentStore {
 pub enum Machine<'a> {
     Node(NodeRef<'a>),
     Mac(Mac),
-    Address(Ipv4Addr),
+    Address(IpAddr),
 }
 
 /// Which nodes an allocation could take now.

@@ -1,5 +1,6 @@
 //! The admin routes that a controller and a plane both have. Every handler does its work on a blocking thread.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
@@ -149,8 +150,11 @@ fn machine_called<'a>(text: &str, inventory: &'a Inventory, domain: &str) -> Opt
     let lowered = text.trim().to_ascii_lowercase();
     let name = lowered.strip_suffix(domain).and_then(|name| name.strip_suffix('.')).unwrap_or(&lowered);
     let by_mac = || name.parse().ok().map(|mac| inventory.by_mac(mac).map_or(Machine::Mac(mac), node));
-    let by_address =
-        || name.parse().ok().map(|address| inventory.by_ip(address).map_or(Machine::Address(address), node));
+    let by_address = || {
+        name.parse()
+            .ok()
+            .map(|address: IpAddr| inventory.by_ip(address).map_or(Machine::Address(address), node))
+    };
     inventory.by_name(name.as_bytes()).map(node).or_else(by_address).or_else(by_mac)
 }
 

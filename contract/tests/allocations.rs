@@ -19,8 +19,13 @@ use serde_json::{Value, json};
 
 fn addressing() -> Addressing {
     let server = "192.0.2.1".parse().unwrap();
-    let subnet =
-        Subnet { net: "192.0.2.0/24".parse().unwrap(), pool: None, router: None, server: Some(server) };
+    let subnet = Subnet {
+        proxy: false,
+        net: "192.0.2.0/24".parse().unwrap(),
+        pool: None,
+        router: None,
+        server: Some(server),
+    };
     Addressing {
         subnets: vec![subnet],
         own_addresses: vec![server],

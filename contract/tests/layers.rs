@@ -34,7 +34,13 @@ fn file(byte: u8) -> Value {
 impl Site {
     /// Nodes `n1` and up, which boot the profile `linux`.
     fn with(count: u64) -> Self {
-        let subnet = Subnet { net: "192.0.2.0/24".parse().unwrap(), pool: None, router: None, server: None };
+        let subnet = Subnet {
+            proxy: false,
+            net: "192.0.2.0/24".parse().unwrap(),
+            pool: None,
+            router: None,
+            server: None,
+        };
         let mut site = Self {
             served: Intent::default(),
             baseline: Baseline::default(),
@@ -75,7 +81,7 @@ impl Site {
     }
 
     fn context(&self) -> Context<'_> {
-        static NO_LEASES: BTreeMap<std::net::Ipv4Addr, rackboot_contract::model::Mac> = BTreeMap::new();
+        static NO_LEASES: BTreeMap<std::net::IpAddr, rackboot_contract::model::Mac> = BTreeMap::new();
         Context {
             addressing: &self.addressing,
             leases: &NO_LEASES,

@@ -21,6 +21,7 @@ impl Site {
     fn new() -> Self {
         let server = "192.0.2.1".parse().unwrap();
         let subnet = Subnet {
+            proxy: false,
             net: "192.0.2.0/24".parse().unwrap(),
             pool: "192.0.2.200-192.0.2.250".parse().ok(),
             router: "192.0.2.254".parse().ok(),

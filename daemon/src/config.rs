@@ -32,20 +32,22 @@ impl Source {
         std::path::absolute(&joined).unwrap_or(joined)
     }
 
-    pub fn load(&self) -> Result<Config> {
-        let text = self.text()?;
-        let in_file = || {
-            format!(
-                "{} {}",
-                self.path().display(),
-                if text.is_some() { "is not valid" } else { "does not exist" }
-            )
-        };
-        let mut config = Config::parse(text.as_deref().unwrap_or_default()).with_context(in_file)?;
+    fn fault(&self) -> String {
+        format!(
+            "{} {}",
+            self.path().display(),
+            if self.path().exists() { "is not valid" } else { "does not exist" }
+        )
+    }
+
+    /// With its paths resolved, and not yet checked.
+    pub fn read(&self) -> Result<Config> {
+        let mut config = Config::parse(&self.text()?.unwrap_or_default()).with_context(|| self.fault())?;
         for path in [
             &mut config.state_dir,
             &mut config.files_dir,
             &mut config.loader_dir,
+            &mut config.extra_loader_dir,
             &mut config.probe_dir,
             &mut config.socket,
         ] {
@@ -56,6 +58,11 @@ impl Source {
             .iter_mut()
             .flat_map(|openchami| openchami.paths())
             .for_each(|path| *path = self.resolve(path));
+        Ok(config)
+    }
+
+    pub fn load(&self) -> Result<Config> {
+        let mut config = self.read()?;
         config.socket = self.socket.clone().unwrap_or(config.socket);
         config.state_dir = self.state_dir.as_deref().map_or(Ok(config.state_dir), std::path::absolute)?;
         let real_state_dir = config.state_dir.ancestors().find_map(|folder| folder.canonicalize().ok());
@@ -67,7 +74,7 @@ impl Source {
             "state_dir lies in files_dir, where every node could read it"
         );
         if self.interfaces.is_empty() {
-            config.check().with_context(in_file)?;
+            config.check().with_context(|| self.fault())?;
             return Ok(config);
         }
         config

@@ -41,3 +41,25 @@ unpack_packages() {
         rm -r "$scratch"
     done
 }
+
+# The same for packages of another architecture, into $RACKBOOT_LAB/PACKAGE-ARCHITECTURE. apt gets lists of its own.
+# A package whose name starts with linux-image stands for the kernel that it depends on.
+unpack_foreign_packages() {
+    local architecture=$1 package name scratch options
+    shift
+    for package in "$@"; do
+        [ ! -d "$RACKBOOT_LAB/$package-$architecture" ] || continue
+        echo "Unpacking $package for $architecture" >&2
+        scratch=$(mktemp -d "$RACKBOOT_LAB/unpacking.XXXXXX")
+        mkdir -p "$scratch/lists/partial"
+        touch "$scratch/status"
+        options=(-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture" -o APT::Sandbox::User=root
+            -o "Dir::State::Lists=$scratch/lists" -o "Dir::State::status=$scratch/status" -o "Dir::Cache=$scratch")
+        apt-get "${options[@]}" update -qq || true
+        name=$(apt-cache "${options[@]}" depends "$package" | awk '/Depends: linux-image/ { print $2 }')
+        (cd "$scratch" && apt-get "${options[@]}" download -qq "${name:-$package}")
+        dpkg-deb -x "$scratch"/*.deb "$scratch/root"
+        mv "$scratch/root" "$RACKBOOT_LAB/$package-$architecture"
+        rm -r "$scratch"
+    done
+}

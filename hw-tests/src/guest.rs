@@ -22,6 +22,33 @@ pub enum Chain {
     UefiHttp,
 }
 
+/// How a machine is set to boot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Setup {
+    pub chain: Chain,
+    pub is_arm64: bool,
+    /// Secure Boot is on, with Microsoft's keys.
+    pub is_secure: bool,
+    pub is_ipv6: bool,
+}
+
+impl From<Chain> for Setup {
+    fn from(chain: Chain) -> Self {
+        Self { chain, is_arm64: false, is_secure: false, is_ipv6: false }
+    }
+}
+
+impl Setup {
+    /// The firmware's code, and the first state of its variables.
+    fn flash(self) -> [String; 2] {
+        let (stem, secure_code) =
+            if self.is_arm64 { ("AAVMF/AAVMF_?", ".ms") } else { ("OVMF/OVMF_?_4M", ".secboot") };
+        [("CODE", secure_code), ("VARS", ".ms")].map(|(part, suffix)| {
+            format!("/usr/share/{}{}.fd", stem.replace('?', part), if self.is_secure { suffix } else { "" })
+        })
+    }
+}
+
 /// A host with the bridge `prov0` at 192.0.2.1/24, for guests to plug into.
 pub fn rack() -> Host {
     let host = Host::new();
@@ -60,6 +87,27 @@ pub fn probe() -> PathBuf {
     folder
 }
 
+/// An `extra_loader_dir` that `rackboot loader fetch` has filled, with this host's own Debian release as `shim-host`.
+pub fn loaders() -> PathBuf {
+    let folder = lab_file("guest").with_file_name("loaders");
+    let lock = File::create(folder.with_extension("lock")).expect("the lab's folder takes a file");
+    lock.lock().expect("the loaders' lock is taken");
+    let of_host = folder.join("shim-host");
+    if !of_host.exists() {
+        let config = folder.with_extension("toml");
+        std::fs::write(&config, format!("extra_loader_dir = {folder:?}")).expect("a configuration");
+        stdout_of(Command::new(Daemon::binary()).arg("--config").arg(config).args(["loader", "fetch"]));
+        std::fs::create_dir(&of_host).expect("a folder");
+        for (file, name) in [
+            ("shim-signed/usr/lib/shim/shimx64.efi.signed", "shimx64.efi"),
+            ("grub-efi-amd64-signed/usr/lib/grub/x86_64-efi-signed/grubnetx64.efi.signed", "grubx64.efi"),
+        ] {
+            std::fs::copy(lab_file(file), of_host.join(name)).expect("a loader is copied");
+        }
+    }
+    folder
+}
+
 impl Daemon {
     /// Makes a profile of [`linux_files`] that selects every node.
     pub fn boot_linux_with(&self, cmdline: &str) -> String {
@@ -73,39 +121,46 @@ impl Daemon {
 
 pub struct Guest {
     process: Process,
-    _variables: tempfile::TempPath,
+    variables: Option<tempfile::TempPath>,
 }
 
 impl Guest {
     /// Powers on a machine that is plugged into a [`rack`]. `more` are further arguments for QEMU.
-    pub fn start(rack: &Host, chain: Chain, mac: &str, more: &[&str]) -> Self {
+    pub fn start(rack: &Host, setup: impl Into<Setup>, mac: &str, more: &[&str]) -> Self {
+        let setup @ Setup { chain, is_arm64, is_secure, is_ipv6 } = setup.into();
         let variables = tempfile::NamedTempFile::new().expect("a file for UEFI variables").into_temp_path();
-        let mut qemu = rack.command("qemu-system-x86_64");
-        qemu.args("-machine q35 -accel tcg -m 512 -nographic -no-reboot -monitor none".split(' '));
+        let mut qemu = rack.command(if is_arm64 { "qemu-system-aarch64" } else { "qemu-system-x86_64" });
+        let machine = match (is_arm64, is_secure) {
+            (true, _) => "-machine virt -cpu cortex-a57 -m 1024",
+            (false, true) => {
+                "-machine q35,smm=on -m 512 -global driver=cfi.pflash01,property=secure,value=on"
+            }
+            (false, false) => "-machine q35 -m 512",
+        };
+        qemu.args(machine.split(' ')).args("-accel tcg -nographic -no-reboot -monitor none".split(' '));
         qemu.args(["-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no"]);
         let mut nic = format!("virtio-net-pci,netdev=net,mac={mac},bootindex=1");
         if chain != Chain::Bios {
-            let ovmf = |name: &str| PathBuf::from("/usr/share/OVMF").join(name);
-            std::fs::copy(ovmf("OVMF_VARS_4M.fd"), &variables).expect("the ovmf package is installed");
-            qemu.args([
-                "-drive",
-                &format!("if=pflash,format=raw,readonly=on,file={}", ovmf("OVMF_CODE_4M.fd").display()),
-            ]);
+            let [code, first_variables] = setup.flash();
+            std::fs::copy(first_variables, &variables).expect("the firmware's package is installed");
+            qemu.args(["-drive", &format!("if=pflash,format=raw,readonly=on,file={code}")]);
             qemu.args(["-drive", &format!("if=pflash,format=raw,file={}", variables.display())]);
             // Newer OVMF offers no network boot without a source of randomness.
-            qemu.args([
-                "-device",
-                "virtio-rng-pci",
-                "-fw_cfg",
-                "name=opt/org.tianocore/IPv6PXESupport,string=n",
-            ]);
+            qemu.args(["-device", "virtio-rng-pci"]);
+            for (version, is_wanted) in [("IPv4", !is_ipv6), ("IPv6", is_ipv6)] {
+                if !is_wanted || chain == Chain::UefiHttp {
+                    qemu.args(["-fw_cfg", &format!("name=opt/org.tianocore/{version}PXESupport,string=n")]);
+                }
+            }
             // Without this, the ROM's iPXE would ask in place of the firmware.
             nic += ",romfile=";
         }
-        if chain == Chain::UefiHttp {
-            qemu.args(["-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n"]);
-        }
-        Self { process: Process::spawn(qemu.args(["-device", &nic]).args(more)), _variables: variables }
+        Self { process: Process::spawn(qemu.args(["-device", &nic]).args(more)), variables: Some(variables) }
+    }
+
+    /// A machine whose serial console `command` prints.
+    pub fn behind(command: &mut Command) -> Self {
+        Self { process: Process::spawn(command), variables: None }
     }
 
     /// All that the serial console has shown.
@@ -116,7 +171,8 @@ impl Guest {
     /// Waits for `text` on the serial console, and returns the rest of that line.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        // A real server tests its memory first.
+        let deadline = Instant::now() + PATIENCE * if self.variables.is_some() { 1 } else { 4 };
         loop {
             let has_ended = self.process.exit_status().is_some();
             if let Some((line, _)) =

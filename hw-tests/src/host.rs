@@ -33,7 +33,8 @@ impl Host {
         host
     }
 
-    fn path(&self) -> String {
+    /// By which `ip` can name it.
+    pub fn path(&self) -> String {
         format!("/proc/{}/fd/{}", std::process::id(), self.namespace.as_raw_fd())
     }
 

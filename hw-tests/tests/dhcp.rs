@@ -204,3 +204,19 @@ fn a_node_behind_the_isc_relay_binds_renews_and_fetches_its_files() {
             .contains("far boots its own disk")
     );
 }
+
+/// ONIE's client is udhcpc, with this class and this request.
+#[test]
+fn d26_d27_udhcpc_as_onie_gets_a_url_that_it_can_fetch() {
+    let class = "[[class]]\nname = 'leaf'\nkind = 'onie'\nurl = '/files/{name}.bin'\ndelay_ms = 100";
+    let rack = without_address(&format!("{NETWORK}{class}"));
+    let image = rack.write_random("files/n1.bin", 1000);
+    let client = udhcpc(&rack.client, &rack.daemon, "-V onie_vendor:x86_64-kvm_x86_64-r0 -O 114");
+    wait_for(&client, "done bound");
+    let url = "http://192.0.2.1/files/n1.bin";
+    assert_eq!(
+        values(&client.log())["opt114"],
+        url.bytes().map(|byte| format!("{byte:02x}")).collect::<String>()
+    );
+    assert!(rack.curl(url).1 == image);
+}

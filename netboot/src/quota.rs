@@ -1,6 +1,6 @@
 //! A bound on something that clients hold, in all and for each of them.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use hashbrown::HashMap;
 
@@ -8,7 +8,7 @@ pub struct Quota {
     limit: usize,
     limit_per_client: usize,
     in_use: usize,
-    shares: HashMap<Ipv4Addr, usize>,
+    shares: HashMap<IpAddr, usize>,
 }
 
 impl Quota {
@@ -26,7 +26,7 @@ impl Quota {
     }
 
     /// Whether `client` got one.
-    pub fn take(&mut self, client: Ipv4Addr) -> bool {
+    pub fn take(&mut self, client: IpAddr) -> bool {
         if self.is_full() || self.shares.get(&client).is_some_and(|share| *share >= self.limit_per_client) {
             return false;
         }
@@ -35,7 +35,7 @@ impl Quota {
         true
     }
 
-    pub fn give_back(&mut self, client: Ipv4Addr) {
+    pub fn give_back(&mut self, client: IpAddr) {
         self.in_use -= 1;
         self.shares.entry(client).and_replace_entry_with(|_, share| (share > 1).then_some(share - 1));
         if self.in_use == 0 {

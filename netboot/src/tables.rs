@@ -1,9 +1,11 @@
 //! All that the packet loops read. It is never changed, only replaced whole.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use rackboot_contract::intent::Intent;
+use rackboot_contract::inventory::PortRef;
+use rackboot_contract::model::Mac;
 
 use crate::dhcp::Leases;
 use crate::event::Subject;
@@ -17,15 +19,36 @@ pub struct Tables {
     pub intent_lost: bool,
 }
 
+/// A client of TFTP or HTTP.
+#[derive(Clone, Copy)]
+pub struct Asker<'a> {
+    pub address: IpAddr,
+    /// The node's interface or the BMC that has this address.
+    pub port: Option<PortRef<'a>>,
+}
+
 impl Tables {
     /// The node or BMC for which `address` is reserved.
-    pub fn reserved_for(&self, address: Ipv4Addr) -> Option<Subject> {
+    pub fn reserved_for(&self, address: IpAddr) -> Option<Subject> {
         self.intent.inventory.by_ip(address).map(Subject::from)
     }
 
+    /// `holder` tells whom the address was seen to be given to. It is called only where another server gives them.
+    pub fn asker(&self, address: IpAddr, holder: impl FnOnce() -> Option<Mac>) -> Asker<'_> {
+        let inventory = &self.intent.inventory;
+        let seen =
+            self.site.network_of(address).filter(|network| network.subnet.proxy).and_then(|_| holder());
+        Asker { address, port: seen.map_or_else(|| inventory.by_ip(address), |mac| inventory.by_mac(mac)) }
+    }
+
     /// Whose timeline a request from `address` belongs to.
-    pub fn subject_at(&self, address: Ipv4Addr, leases: &Leases) -> Subject {
-        let by_lease = || leases.get(address).map(|lease| Subject::of_mac(lease.mac, &self.intent.inventory));
-        self.reserved_for(address).or_else(by_lease).unwrap_or(Subject::Address(address))
+    pub fn subject_at(&self, address: IpAddr, leases: &Leases) -> Subject {
+        let holder = || leases.get(address).map(|lease| lease.mac);
+        let by_lease = || holder().map(|mac| Subject::of_mac(mac, &self.intent.inventory));
+        self.asker(address, holder)
+            .port
+            .map(Subject::from)
+            .or_else(by_lease)
+            .unwrap_or(Subject::Address(address))
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rackboot_contract::api::Artifact;
-use rackboot_contract::model::{BootFile, Digest, Revision};
+use rackboot_contract::model::{Architecture, BootFile, Digest, Revision};
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
 
@@ -169,6 +169,13 @@ impl Artifacts {
 
     pub fn has(&self, file: &BootFile) -> bool {
         self.read(file.sha256).is_ok_and(|opened| opened.size == file.size)
+    }
+
+    /// What a kernel runs on, if it is here and its header says.
+    pub fn architecture_of(&self, kernel: &BootFile) -> Option<Architecture> {
+        let mut head = [0; Architecture::HEAD_LEN];
+        let length = File::open(self.path_of(kernel.sha256)).ok()?.read(&mut head).ok()?;
+        Architecture::of_kernel(&head[..length])
     }
 
     /// Opens a file without reading it.

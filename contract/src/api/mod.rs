@@ -9,9 +9,9 @@ mod hosts;
 mod power;
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -25,7 +25,7 @@ pub use self::power::*;
 use crate::addressing::Pool;
 use crate::edit::Problem;
 use crate::intent::InstallState;
-use crate::model::{Digest, Ipv4, Mac, Name, Node, NodeId, Revision};
+use crate::model::{Digest, Ip, Ipv4, Mac, Name, Node, NodeId, Revision};
 use crate::selector::Selector;
 
 /// The answer to a command that has no other.
@@ -100,11 +100,11 @@ pub struct Artifact {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct LeaseView {
-    #[schema(value_type = Ipv4)]
-    pub ip: Ipv4Addr,
+    #[schema(value_type = Ip)]
+    pub ip: IpAddr,
     pub mac: Mac,
     pub hostname: Option<String>,
-    /// `bound`, or why the address is set aside: `declined` or `in-use`.
+    /// `bound`; why the address is set aside: `declined` or `in-use`; or `foreign`, for one from another server.
     pub state: String,
     pub seconds_left: u32,
 }
@@ -231,10 +231,12 @@ pub struct Obstacle {
 pub struct NetworkView {
     pub interface: Option<String>,
     #[schema(value_type = Option<String>)]
-    pub subnet: Option<Ipv4Net>,
+    pub subnet: Option<IpNet>,
     pub pool: Option<Pool>,
-    #[schema(value_type = Option<Ipv4>)]
-    pub server: Option<Ipv4Addr>,
+    /// Another DHCP server gives out its addresses.
+    pub proxy: bool,
+    #[schema(value_type = Option<Ip>)]
+    pub server: Option<IpAddr>,
     /// Why it is not served at present.
     pub waiting: Option<String>,
 }

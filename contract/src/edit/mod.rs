@@ -9,7 +9,7 @@ mod validate;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 pub use changes::Changes;
 pub use patch::{NodePatch, ProfilePatch};
@@ -185,7 +185,7 @@ impl fmt::Display for Problem {
 pub struct Context<'a> {
     pub addressing: &'a Addressing,
     /// Who holds each address that is leased and in no pool.
-    pub leases: &'a BTreeMap<Ipv4Addr, Mac>,
+    pub leases: &'a BTreeMap<IpAddr, Mac>,
     pub now_unix_ms: u64,
     /// A random id. New nodes count up from it, which keeps one import together on disk.
     pub first_new_id: NodeId,

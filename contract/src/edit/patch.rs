@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    BootFile, Firmware, Interface, Ipv4, Ipv6, Key, LocalBoot, Mac, Name, Node, Profile, SwitchPort,
+    Architecture, BootFile, FileSet, Firmware, Interface, Ipv4, Ipv6, Key, Loader, LocalBoot, Mac, Name,
+    Node, Profile, SwitchPort,
 };
 use crate::selector::Selector;
 
@@ -47,6 +48,7 @@ patch!(NodePatch {
     interfaces: Vec<Interface>,
     profile: Option<Name>,
     firmware: Option<Firmware>,
+    loader: Option<Loader>,
     local_boot: Option<LocalBoot>,
     aliases: Vec<Name>,
     labels: BTreeMap<Key, String>,
@@ -56,17 +58,21 @@ patch!(NodePatch {
 });
 
 patch!(ProfilePatch {
+    /// Which architecture `kernel`, `initrds` and `files` are for. The default is that of the profile's own kernel.
+    arch: Option<Architecture>,
     kernel: Option<BootFile>,
     /// Replaces the whole list, unless it is empty.
     initrds: Vec<BootFile>,
     files: BTreeMap<Key, BootFile>,
+    loader: Option<Loader>,
     cmdline: Option<String>,
     select: Option<Selector>,
     priority: Option<i32>,
     templates: BTreeMap<Key, String>,
     /// Marks it as an installer, for good.
     install: bool,
-    /// Fields to clear first: `initrds`, `select`, `files.NAME` or `templates.NAME`.
+    /// Fields to clear first: `initrds`, `select`, `loader`, `arch`, `files.NAME`, `templates.NAME` or
+    /// `architectures.NAME`.
     unset: Vec<String>,
 });
 
@@ -105,6 +111,7 @@ impl NodePatch {
         update(&mut node.serial, &self.serial);
         update(&mut node.profile, &self.profile);
         update(&mut node.firmware, &self.firmware);
+        update(&mut node.loader, &self.loader);
         update(&mut node.local_boot, &self.local_boot);
         for alias in &self.aliases {
             if !node.aliases.contains(alias) {
@@ -138,6 +145,7 @@ impl NodePatch {
             ("serial", "") => node.serial = None,
             ("profile", "") => node.profile = None,
             ("firmware", "") => node.firmware = None,
+            ("loader", "") => node.loader = None,
             ("local_boot" | "local-boot", "") => node.local_boot = None,
             ("aliases", name) if !name.is_empty() => node.aliases.retain(|alias| **alias != *name),
             ("labels", key) if !key.is_empty() => drop(node.labels.remove(key)),
@@ -148,7 +156,7 @@ impl NodePatch {
             _ => {
                 return Err(format!(
                     "cannot unset {field:?}; the fields are mac, ip, ipv6, bmc, switch_port, serial, profile, \
-                     firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY and interfaces.NAME"
+                     firmware, loader, local_boot, aliases.NAME, labels.KEY, vars.KEY and interfaces.NAME"
                 ));
             }
         }
@@ -157,46 +165,89 @@ impl NodePatch {
 }
 
 impl ProfilePatch {
-    pub fn apply(self, name: Name, current: Option<&Profile>) -> Result<Profile, String> {
-        let kernel = self.kernel.or_else(|| Some(current?.kernel.clone()));
-        let kernel = kernel.ok_or("it does not exist yet, so it needs a kernel")?;
-        let mut profile = match current {
-            Some(current) => Profile { kernel, ..current.clone() },
-            None => Profile {
-                name,
-                kernel,
-                initrds: Vec::new(),
-                files: BTreeMap::new(),
-                cmdline: String::new(),
-                select: None,
-                priority: 0,
-                templates: BTreeMap::new(),
-                install: false,
-            },
+    pub fn apply(mut self, name: Name, current: Option<&Profile>) -> Result<Profile, String> {
+        let mut profile = match (current, &self.kernel) {
+            (Some(current), _) => current.clone(),
+            (None, Some(kernel)) => Profile { arch: self.arch, ..Profile::of_kernel(name, kernel.clone()) },
+            (None, None) => return Err("it does not exist yet, so it needs a kernel".into()),
         };
+        let set = self.choose_set(&mut profile)?;
         for field in &self.unset {
-            match field.split_once('.').unwrap_or((field, "")) {
-                ("initrd" | "initrds", "") => profile.initrds.clear(),
-                ("select", "") => profile.select = None,
-                ("files", name) if !name.is_empty() => drop(profile.files.remove(name)),
-                ("templates" | "template", name) if !name.is_empty() => drop(profile.templates.remove(name)),
-                ("install", "") => profile.install = false,
-                _ => {
-                    return Err(format!(
-                        "cannot unset {field:?}; the fields are initrds, select, files.NAME and templates.NAME"
-                    ));
-                }
-            }
+            clear(&mut profile, set, field)?;
+        }
+        let (kernel, initrds, files) = files_of(&mut profile, set);
+        if let Some(given) = self.kernel.take() {
+            *kernel = given;
         }
         if !self.initrds.is_empty() {
-            profile.initrds = self.initrds;
+            *initrds = self.initrds;
         }
-        profile.files.extend(self.files);
+        files.extend(self.files);
+        // With a set for each architecture, no node would get the profile's own kernel.
+        if profile.architectures.len() == Architecture::ALL.len()
+            && let Some((architecture, set)) = profile.architectures.pop_first()
+        {
+            (profile.arch, profile.kernel, profile.initrds) = (Some(architecture), set.kernel, set.initrds);
+            profile.files.extend(set.files);
+        }
         profile.templates.extend(self.templates);
         profile.install |= self.install;
+        profile.loader = self.loader.or(profile.loader);
         profile.cmdline = self.cmdline.unwrap_or(profile.cmdline);
         profile.select = self.select.or(profile.select);
         profile.priority = self.priority.unwrap_or(profile.priority);
         Ok(profile)
     }
+
+    /// The set that `arch` names, which is added if it is new.
+    fn choose_set(&self, profile: &mut Profile) -> Result<Option<Architecture>, String> {
+        let Some(architecture) = self.arch.filter(|&named| profile.arch != Some(named)) else {
+            return Ok(None);
+        };
+        match &self.kernel {
+            _ if profile.architectures.contains_key(&architecture) => {}
+            Some(kernel) => {
+                let set = FileSet { kernel: kernel.clone(), initrds: Vec::new(), files: BTreeMap::new() };
+                profile.architectures.insert(architecture, set);
+            }
+            None if profile.arch.is_none() => profile.arch = Some(architecture),
+            None => return Err(format!("it has no files for {architecture} yet, so it needs a kernel")),
+        }
+        Ok(profile.set_for(architecture))
+    }
+}
+
+fn files_of(
+    profile: &mut Profile,
+    set: Option<Architecture>,
+) -> (&mut BootFile, &mut Vec<BootFile>, &mut BTreeMap<Key, BootFile>) {
+    match set.and_then(|architecture| profile.architectures.get_mut(&architecture)) {
+        Some(FileSet { kernel, initrds, files }) => (kernel, initrds, files),
+        None => (&mut profile.kernel, &mut profile.initrds, &mut profile.files),
+    }
+}
+
+fn clear(profile: &mut Profile, set: Option<Architecture>, field: &str) -> Result<(), String> {
+    match field.split_once('.').unwrap_or((field, "")) {
+        ("initrd" | "initrds", "") => files_of(profile, set).1.clear(),
+        ("select", "") => profile.select = None,
+        ("loader", "") => profile.loader = None,
+        ("arch", "") => profile.arch = None,
+        ("files", name) if !name.is_empty() => drop(files_of(profile, set).2.remove(name)),
+        ("templates" | "template", name) if !name.is_empty() => drop(profile.templates.remove(name)),
+        ("architectures", name) if let Ok(named) = name.parse() => {
+            if set == Some(named) || profile.architecture_of(None) == Some(named) {
+                return Err(format!("it cannot do without its files for {named}"));
+            }
+            profile.architectures.remove(&named);
+        }
+        ("install", "") => profile.install = false,
+        _ => {
+            return Err(format!(
+                "cannot unset {field:?}; the fields are initrds, select, loader, arch, files.NAME, templates.NAME, \
+                 architectures.x86_64 and architectures.arm64"
+            ));
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The checks that need the whole result of an edit.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use super::{Changes, Context, NextBoots, Problem, Report};
 use crate::addressing::{Addressing, Misplaced};
@@ -178,37 +179,46 @@ fn check_addresses<'a>(
     refuse: &mut impl FnMut(String),
     unserved: &mut Vec<PortRef<'a>>,
 ) {
-    for port in node.ports() {
-        let Some(address) = port.ip() else { continue };
+    for (port, address) in addresses_of(node) {
         // The networks may have changed since; that is for `status` to say, not for an edit of another field.
-        if before
-            .is_some_and(|before| before.ports().any(|old| (old.ip(), old.mac()) == (port.ip(), port.mac())))
-        {
+        let is_old = |(old, had): (PortRef<'_>, IpAddr)| (had, old.mac()) == (address, port.mac());
+        if before.is_some_and(|before| addresses_of(before).any(is_old)) {
             continue;
         }
-        if let Some(fault) = address_fault(port, context.addressing) {
+        if let Some(fault) = address_fault(port, address, context.addressing) {
             refuse(fault);
         } else if let Some(holder) =
             context.leases.get(&address).filter(|&&holder| Some(holder) != port.mac())
         {
             refuse(format!("address {address} is still leased to {holder}; see `rackboot lease list`"));
-        } else if (port.is_bmc() || port.mac().is_some()) && context.addressing.subnet_of(address).is_none() {
+        } else if (port.is_bmc() || port.mac().is_some())
+            && port.addresses().all(|own| context.addressing.subnet_of(own).is_none())
+        {
             unserved.push(port);
         }
     }
 }
 
-fn address_fault(port: PortRef<'_>, addressing: &Addressing) -> Option<String> {
-    let can_boot =
-        || port.node().boot_ports().any(|other| other.ip().and_then(|ip| addressing.subnet_of(ip)).is_some());
+fn addresses_of(node: NodeRef<'_>) -> impl Iterator<Item = (PortRef<'_>, IpAddr)> {
+    node.ports().flat_map(|port| port.addresses().map(move |address| (port, address)))
+}
+
+fn address_fault(port: PortRef<'_>, address: IpAddr, addressing: &Addressing) -> Option<String> {
+    let can_boot = || addressing.ways_to_boot(port.node()).next().is_some();
     let is_only_a_name =
         port.mac().is_none() && !(port.node().is_declared() && port.hostname() == port.node().name());
-    match addressing.place(port.ip()?).err()? {
+    match addressing.place(address).err()? {
         // BMCs and fabrics often have networks of their own, and an address without a MAC is only a DNS name.
         Misplaced::NoSubnet if port.is_bmc() || port.node().is_adopted() || is_only_a_name || can_boot() => {
             None
         }
-        cause => Some(format!("{}address {} {cause}", if port.is_bmc() { "BMC " } else { "" }, port.ip()?)),
+        // So is one of IPv6 where none is served.
+        Misplaced::NoSubnet
+            if address.is_ipv6() && addressing.subnets.iter().all(|one| one.net.addr().is_ipv4()) =>
+        {
+            None
+        }
+        cause => Some(format!("{}address {address} {cause}", if port.is_bmc() { "BMC " } else { "" })),
     }
 }
 
@@ -217,7 +227,9 @@ pub fn readdressing(intent: &Intent, old: &Addressing, new: &Addressing) -> Vec<
     let mut checker = Checker::default();
     let mut fault_of = |node: NodeRef<'_>, addressing| {
         let template_fault = || checker.fault(intent.resolve(node).assigned()?, node, addressing);
-        node.ports().find_map(|port| address_fault(port, addressing)).or_else(template_fault)
+        addresses_of(node)
+            .find_map(|(port, address)| address_fault(port, address, addressing))
+            .or_else(template_fault)
     };
     let problem = |node: NodeRef<'_>| {
         let fault = fault_of(node, new).filter(|_| fault_of(node, old).is_none())?;

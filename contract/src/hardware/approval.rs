@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::net::Ipv4Addr;
 
 use hashbrown::{HashMap, HashSet};
+use ipnet::IpNet;
 
 use super::machines::Sole;
 use super::{Fit, Machine, MachineKind, Sighting, fits};
@@ -145,16 +146,18 @@ impl<'a> Admitter<'a> {
     /// The first that is free after the highest reserved one in the machine's subnet, or else before it.
     fn free_address(&mut self, machine: &Machine<'_>) -> Result<Ipv4Addr, String> {
         let asked_in = machine.sightings.iter().find_map(|one| self.addressing.subnet_of(one.subnet?));
-        let subnet = asked_in.or(if let [only] = &self.addressing.subnets[..] { Some(only) } else { None });
-        let net =
-            subnet.ok_or(format!("it is not known in which subnet {} is; give --ip", machine.key()))?.net;
+        let mut of_ipv4 = self.addressing.subnets.iter().filter(|subnet| subnet.net.addr().is_ipv4());
+        let subnet = asked_in.or(of_ipv4.next().filter(|_| of_ipv4.next().is_none()));
+        let Some(IpNet::V4(net)) = subnet.map(|subnet| subnet.net) else {
+            return Err(format!("it is not known in which subnet {} is; give --ip", machine.key()));
+        };
         let reserved = self.inventory.nodes().flat_map(NodeRef::ports).filter_map(|port| port.ip());
         let highest = reserved.filter(|address| net.contains(address)).max();
         let later = net.hosts().filter(|&address| Some(address) > highest);
         let is_free = |address: &Ipv4Addr| {
             !self.used.contains(address)
                 && self.inventory.by_ip(*address).is_none()
-                && self.addressing.place(*address).is_ok()
+                && self.addressing.place((*address).into()).is_ok()
         };
         let address = later
             .chain(net.hosts())
@@ -177,7 +180,7 @@ impl<'a> Admitter<'a> {
     /// For a BMC on a network where nothing can be seen of it.
     fn reported_bmc_ip(&self, machine: &Machine<'_>) -> Option<Ipv4Addr> {
         machine.bmc_ip().filter(|&address| {
-            matches!(self.addressing.place(address), Err(Misplaced::NoSubnet))
+            matches!(self.addressing.place(address.into()), Err(Misplaced::NoSubnet))
                 && self.reported_bmc_ips.get(&address).is_some()
                 && self.inventory.by_ip(address).is_none()
         })

@@ -115,7 +115,9 @@ impl Intent {
             let checked = self.installer_for(node, profile).and_then(|live| {
                 match checker.fault(live, node, addressing) {
                     _ if let Some(cause) = claim_on(node) => Err(cause),
-                    _ if node.boot_ports().next().is_none() => {
+                    _ if node.boot_ports().next().is_none()
+                        && addressing.ways_to_boot(node).next().is_none() =>
+                    {
                         Err("no interface has both a MAC and an address".into())
                     }
                     fault => fault.map_or(Ok(live), Err),

@@ -48,6 +48,7 @@ impl Builder {
             vars: node.vars.len() as u8,
             ports: node.interfaces.len() as u8 + u8::from(node.bmc.is_some()),
             serial: 0,
+            loader: 0,
             firmware: node.firmware,
             local_boot: node.local_boot,
             is_adopted: node.adopted,
@@ -68,6 +69,7 @@ impl Builder {
             add(&[value]);
         }
         nodes[position as usize].serial = node.serial.as_deref().map_or(0, |serial| add(&[serial]));
+        nodes[position as usize].loader = node.loader.as_ref().map_or(0, |loader| add(&[loader.as_str()]));
         for (place, interface) in node.interfaces.iter().enumerate() {
             let name = interface.name.as_deref();
             ports.push(PortRow {

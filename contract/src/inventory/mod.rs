@@ -8,7 +8,7 @@ mod derived;
 mod view;
 
 use std::hash::BuildHasher;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 pub use builder::{Builder, Collision};
@@ -48,7 +48,7 @@ struct Indexes {
 }
 
 /// A node's strings are its name, its pin (or nothing), its aliases, the keys and values of its labels and
-/// then of its variables, and last its serial number and those of its ports.
+/// then of its variables, and last its serial number, its loader and those of its ports.
 #[derive(Clone, Copy)]
 struct NodeRow {
     id: NodeId,
@@ -60,6 +60,8 @@ struct NodeRow {
     ports: u8,
     /// Counted from its first string; zero if it has none.
     serial: u16,
+    /// Likewise.
+    loader: u16,
     firmware: Option<Firmware>,
     local_boot: Option<LocalBoot>,
     is_adopted: bool,
@@ -134,12 +136,11 @@ impl Inventory {
         self.find_port(&self.indexes.by_mac, mac, |port| port.mac)
     }
 
-    pub fn by_ip(&self, ip: Ipv4Addr) -> Option<PortRef<'_>> {
-        self.find_port(&self.indexes.by_ip, ip, |port| port.ip)
-    }
-
-    pub fn by_ipv6(&self, ip: Ipv6Addr) -> Option<PortRef<'_>> {
-        self.find_port(&self.indexes.by_ipv6, ip, |port| port.ipv6)
+    pub fn by_ip(&self, ip: impl Into<IpAddr>) -> Option<PortRef<'_>> {
+        match ip.into() {
+            IpAddr::V4(ip) => self.find_port(&self.indexes.by_ip, ip, |port| port.ip),
+            IpAddr::V6(ip) => self.find_port(&self.indexes.by_ipv6, ip, |port| port.ipv6),
+        }
     }
 
     fn find_port<K: std::hash::Hash + PartialEq + Copy>(

@@ -1,9 +1,9 @@
 //! Reading nodes in place.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::{Inventory, NodeRow, PortRow};
-use crate::model::{Bmc, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, NodeId, SwitchPort};
+use crate::model::{Bmc, Firmware, Interface, Key, Loader, LocalBoot, Mac, Name, Node, NodeId, SwitchPort};
 
 const PIN: u32 = 1;
 pub(super) const FIRST_ALIAS: u32 = 2;
@@ -58,6 +58,10 @@ impl<'a> NodeRef<'a> {
         self.row.firmware
     }
 
+    pub fn loader(self) -> Option<&'a str> {
+        self.optional(self.row.loader)
+    }
+
     pub fn local_boot(self) -> Option<LocalBoot> {
         self.row.local_boot
     }
@@ -94,9 +98,10 @@ impl<'a> NodeRef<'a> {
             .map(move |port| PortRef::new(self.inventory, self.row.first_port + port))
     }
 
-    /// The interfaces that the node can boot through.
+    /// The interfaces that have a reservation to boot with.
     pub fn boot_ports(self) -> impl Iterator<Item = PortRef<'a>> {
-        self.ports().filter(|port| !port.is_bmc() && port.mac().is_some() && port.ip().is_some())
+        self.ports()
+            .filter(|port| !port.is_bmc() && port.mac().is_some() && port.addresses().next().is_some())
     }
 
     /// A switch or the like, which never boots.
@@ -149,6 +154,7 @@ impl<'a> NodeRef<'a> {
             serial: self.serial().map(Into::into),
             profile: self.pinned_profile().map(name),
             firmware: self.firmware(),
+            loader: self.loader().map(|loader| Loader(loader.into())),
             local_boot: self.local_boot(),
             adopted: self.is_adopted(),
             labels: self.labels().map(pair).collect(),
@@ -201,6 +207,15 @@ impl<'a> PortRef<'a> {
 
     pub fn ipv6(self) -> Option<Ipv6Addr> {
         self.row.ipv6
+    }
+
+    pub fn addresses(self) -> impl Iterator<Item = IpAddr> + use<> {
+        self.ip().map(IpAddr::V4).into_iter().chain(self.ipv6().map(IpAddr::V6))
+    }
+
+    /// Its address of the same version as `other`.
+    pub fn address_like(self, other: IpAddr) -> Option<IpAddr> {
+        if other.is_ipv4() { self.ip().map(IpAddr::V4) } else { self.ipv6().map(IpAddr::V6) }
     }
 
     pub fn is_bmc(self) -> bool {

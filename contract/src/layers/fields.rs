@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::sync::FieldOverride;
 
 const INTERFACES: &str = "interfaces";
-const TABLES: [&str; 5] = ["labels", "vars", "files", "templates", "bmc"];
+const TABLES: [&str; 6] = ["labels", "vars", "files", "architectures", "templates", "bmc"];
 const ADDRESSES: [&str; 3] = ["mac", "ip", "ipv6"];
 
 pub(super) fn to_value(object: &impl Serialize) -> Value {

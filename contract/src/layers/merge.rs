@@ -255,7 +255,8 @@ impl Merger<'_> {
     fn loss(&self, next: &Intent) -> Loss {
         let after: HashMap<NodeId, NodeRef<'_>> =
             next.inventory.nodes().map(|node| (node.id(), node)).collect();
-        let has_address = |node: NodeRef<'_>| node.ports().any(|port| !port.is_bmc() && port.ip().is_some());
+        let has_address =
+            |node: NodeRef<'_>| node.ports().any(|port| !port.is_bmc() && port.addresses().next().is_some());
         let assets = |intent: &Intent, node: NodeRef<'_>| {
             [has_address(node), node.boot_ports().next().is_some(), intent.wanted(node).profile().is_some()]
         };

@@ -1,6 +1,8 @@
 //! The objects that operators write, made of types that cannot hold a wrong value.
 
+mod architecture;
 mod digest;
+mod loader;
 mod mac;
 mod name;
 mod node;
@@ -8,13 +10,15 @@ mod profile;
 mod switch_port;
 mod text;
 
+pub use architecture::Architecture;
 pub use digest::Digest;
+pub use loader::Loader;
 pub use mac::Mac;
 pub use name::{Key, Name};
 pub use node::{Bmc, Firmware, Interface, LocalBoot, Node, NodeId};
-pub use profile::{BootFile, FileRole, OWN_DISK, Profile, ProfileHistory, Revision};
+pub use profile::{BootFile, FilePlace, FileRole, FileSet, OWN_DISK, Profile, ProfileHistory, Revision};
 pub use switch_port::SwitchPort;
-pub(crate) use text::{Ipv4, Ipv6, schema_as_text, text_as_in_serde};
+pub(crate) use text::{Ip, Ipv4, Ipv6, schema_as_text, text_as_in_serde};
 
 /// Text that is not what it should be.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

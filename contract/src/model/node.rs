@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Ipv4, Ipv6, Key, Mac, Name, SwitchPort};
+use super::{Ipv4, Ipv6, Key, Loader, Mac, Name, SwitchPort};
 
 /// Stays with a node through every edit, a new name included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -51,6 +51,9 @@ pub struct Node {
     /// Replaces what the firmware says of itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub firmware: Option<Firmware>,
+    /// Wins over its profile's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loader: Option<Loader>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub local_boot: Option<LocalBoot>,
     /// A running machine that is not ours to boot, install or allocate.
@@ -62,7 +65,7 @@ pub struct Node {
     pub vars: BTreeMap<Key, String>,
 }
 
-/// With both a MAC and an IPv4 address it is a DHCP reservation; with only addresses, a DNS name.
+/// With both a MAC and an IP address it is a DHCP reservation; with only addresses, a DNS name.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Interface {
@@ -138,6 +141,7 @@ impl Node {
             serial: None,
             profile: None,
             firmware: None,
+            loader: None,
             local_boot: None,
             adopted: false,
             labels: BTreeMap::new(),

@@ -4,7 +4,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Digest, Key, Name};
+use super::{Architecture, Digest, Key, Loader, Name};
 use crate::selector::Selector;
 
 /// Pinning this name keeps a node on its own disk, whatever selectors say.
@@ -26,6 +26,16 @@ pub struct Profile<F = BootFile, T = String> {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schema(value_type = BTreeMap<Key, BootFile>)]
     pub files: BTreeMap<Key, F>,
+    /// What that kernel runs on. Without it, the file's own header says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arch: Option<Architecture>,
+    /// What nodes of another architecture get.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<Architecture, FileSet>)]
+    pub architectures: BTreeMap<Architecture, FileSet<F>>,
+    /// The default is iPXE.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loader: Option<Loader>,
     #[serde(default)]
     pub cmdline: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,6 +52,35 @@ pub struct Profile<F = BootFile, T = String> {
     pub install: bool,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, bound(deserialize = "F: Deserialize<'de>"))]
+#[schema(bound = "", description = "A profile's files for one architecture.")]
+pub struct FileSet<F = BootFile> {
+    #[schema(value_type = BootFile)]
+    pub kernel: F,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<BootFile>)]
+    pub initrds: Vec<F>,
+    /// They add to the profile's own, and replace those of the same name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<Key, BootFile>)]
+    pub files: BTreeMap<Key, F>,
+}
+
+impl<F> FileSet<F> {
+    fn try_map<G, E>(self, convert: &mut impl FnMut(F) -> Result<G, E>) -> Result<FileSet<G>, E> {
+        Ok(FileSet {
+            kernel: convert(self.kernel)?,
+            initrds: self.initrds.into_iter().map(&mut *convert).collect::<Result<_, E>>()?,
+            files: self
+                .files
+                .into_iter()
+                .map(|(key, file)| Ok((key, convert(file)?)))
+                .collect::<Result<_, E>>()?,
+        })
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BootFile {
@@ -56,6 +95,20 @@ pub struct BootFile {
 }
 
 /// A file's place in its profile. It displays as the end of the file's URL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FilePlace<'a> {
+    /// A key of `architectures`, or none for the profile's own files.
+    pub set: Option<Architecture>,
+    pub role: FileRole<'a>,
+}
+
+impl fmt::Display for FilePlace<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.set.iter().try_for_each(|architecture| write!(f, "{architecture}/"))?;
+        self.role.fmt(f)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileRole<'a> {
     Kernel,
@@ -77,13 +130,67 @@ impl fmt::Display for FileRole<'_> {
 }
 
 impl<F, T> Profile<F, T> {
-    pub fn boot_files(&self) -> impl Iterator<Item = (FileRole<'_>, &F)> {
-        let initrds =
-            self.initrds.iter().enumerate().map(|(position, file)| (FileRole::Initrd(position), file));
-        let further = self.files.iter().map(|(name, file)| (FileRole::Further(name), file));
-        [(FileRole::Kernel, &self.kernel)].into_iter().chain(initrds).chain(further)
+    pub fn of_kernel(name: Name, kernel: F) -> Self {
+        Self {
+            name,
+            kernel,
+            initrds: Vec::new(),
+            files: BTreeMap::new(),
+            arch: None,
+            architectures: BTreeMap::new(),
+            loader: None,
+            cmdline: String::new(),
+            select: None,
+            priority: 0,
+            templates: BTreeMap::new(),
+            install: false,
+        }
     }
 
+    /// The kernel, the initrds and the further files of one set.
+    pub fn file_set(&self, set: Option<Architecture>) -> (&F, &[F], &BTreeMap<Key, F>) {
+        match set.and_then(|architecture| self.architectures.get(&architecture)) {
+            Some(FileSet { kernel, initrds, files }) => (kernel, initrds, files),
+            None => (&self.kernel, &self.initrds, &self.files),
+        }
+    }
+
+    pub fn sets(&self) -> impl Iterator<Item = Option<Architecture>> {
+        [None].into_iter().chain(self.architectures.keys().copied().map(Some))
+    }
+
+    /// The only set that could be for `architecture`.
+    pub fn set_for(&self, architecture: Architecture) -> Option<Architecture> {
+        self.architectures.contains_key(&architecture).then_some(architecture)
+    }
+
+    /// What a set is said to be for, or is left to be for.
+    pub fn architecture_of(&self, set: Option<Architecture>) -> Option<Architecture> {
+        let left = Architecture::ALL.into_iter().find(|one| !self.architectures.contains_key(one));
+        set.or(self.arch).or(left.filter(|_| !self.architectures.is_empty()))
+    }
+
+    /// Whether a node of this architecture may be sent a kernel. `detect` reads one's header.
+    pub fn runs_on(&self, architecture: Architecture, detect: &dyn Fn(&F) -> Option<Architecture>) -> bool {
+        let set = self.set_for(architecture);
+        [self.architecture_of(set), detect(self.file_set(set).0)]
+            .into_iter()
+            .flatten()
+            .all(|one| one == architecture)
+    }
+
+    pub fn boot_files(&self) -> impl Iterator<Item = (FilePlace<'_>, &F)> {
+        self.sets().flat_map(|set| {
+            let (kernel, initrds, files) = self.file_set(set);
+            let initrds =
+                initrds.iter().enumerate().map(|(position, file)| (FileRole::Initrd(position), file));
+            let further = files.iter().map(|(name, file)| (FileRole::Further(name), file));
+            let all = [(FileRole::Kernel, kernel)].into_iter().chain(initrds).chain(further);
+            all.map(move |(role, file)| (FilePlace { set, role }, file))
+        })
+    }
+
+    /// In the order of [`Profile::boot_files`].
     pub fn map_files<G>(self, mut convert: impl FnMut(F) -> G) -> Profile<G, T> {
         let Ok(profile) = self.try_map(|file| Ok::<G, std::convert::Infallible>(convert(file)), Ok);
         profile
@@ -94,15 +201,17 @@ impl<F, T> Profile<F, T> {
         mut convert: impl FnMut(F) -> Result<G, E>,
         read: impl Fn(T) -> Result<U, E>,
     ) -> Result<Profile<G, U>, E> {
+        let own = FileSet { kernel: self.kernel, initrds: self.initrds, files: self.files };
+        let FileSet { kernel, initrds, files } = own.try_map(&mut convert)?;
+        let others = self.architectures.into_iter().map(|(key, set)| Ok((key, set.try_map(&mut convert)?)));
         Ok(Profile {
             name: self.name,
-            kernel: convert(self.kernel)?,
-            initrds: self.initrds.into_iter().map(&mut convert).collect::<Result<_, E>>()?,
-            files: self
-                .files
-                .into_iter()
-                .map(|(key, file)| Ok((key, convert(file)?)))
-                .collect::<Result<_, E>>()?,
+            kernel,
+            initrds,
+            files,
+            arch: self.arch,
+            architectures: others.collect::<Result<_, E>>()?,
+            loader: self.loader,
             cmdline: self.cmdline,
             select: self.select,
             priority: self.priority,
@@ -133,7 +242,11 @@ impl Profile {
         if *self.name == *OWN_DISK {
             return Err("that name is built in, and means the node's own disk".into());
         }
-        if let Some(file) = self.files.keys().chain(self.templates.keys()).find(|file| !fits_url(file)) {
+        if let Some(twice) = self.architecture_of(None).and_then(|own| self.set_for(own)) {
+            return Err(format!("it has two kernels for {twice}: its own, and one under architectures"));
+        }
+        let names = self.sets().flat_map(|set| self.file_set(set).2.keys());
+        if let Some(file) = names.chain(self.templates.keys()).find(|file| !fits_url(file)) {
             return Err(format!("the file name {file} may have only ASCII letters, digits and _-."));
         }
         if self.templates.len() > Self::MAX_TEMPLATES {
@@ -172,8 +285,8 @@ impl Revision {
     }
 
     /// Where a file of this revision is served, without a leading slash.
-    pub fn path_of(&self, role: FileRole<'_>) -> String {
-        format!("profiles/{}/{}/{role}", self.profile.name, self.number)
+    pub fn path_of(&self, place: FilePlace<'_>) -> String {
+        format!("profiles/{}/{}/{place}", self.profile.name, self.number)
     }
 }
 

@@ -57,8 +57,10 @@ macro_rules! schema_as_text {
 pub(crate) use {schema_as_text, text_as_in_serde};
 
 /// They stand in the schema for the standard library's types.
+pub(crate) enum Ip {}
 pub(crate) enum Ipv4 {}
 pub(crate) enum Ipv6 {}
 
+schema_as_text!(Ip, "An IPv4 or IPv6 address");
 schema_as_text!(Ipv4, "An IPv4 address", format = "ipv4");
 schema_as_text!(Ipv6, "An IPv6 address", format = "ipv6");

@@ -1,7 +1,6 @@
 //! The kernel command line.
 
 use super::{Boot, Template};
-use crate::model::FileRole;
 
 /// An x86 or ARM64 kernel keeps this many bytes and silently drops the rest.
 const MAX_LEN: usize = 2047;
@@ -28,8 +27,8 @@ impl Cmdline {
     pub fn render(&self, boot: &Boot<'_>) -> Result<String, String> {
         let (rendered, profile) = (self.0.render(Some(boot))?.into_output(), &boot.revision.profile);
         let words = words_of(&rendered)?;
-        // A UEFI kernel finds only the initrds that its command line names.
-        let initrds = (0..profile.initrds.len()).map(|at| format!("initrd={}", FileRole::Initrd(at)));
+        // Under iPXE, a UEFI kernel finds only the initrds that its command line names.
+        let initrds = boot.initrds().filter(|_| !boot.is_by_grub).map(|role| format!("initrd={role}"));
         // Releases of cloud-init before 24 take a URL only under this name.
         let source = (profile.is_nocloud_source() && !words.iter().any(|word| word.starts_with("ds=")))
             .then(|| format!("ds=nocloud-net;s={}", boot.documents_url()));
@@ -38,8 +37,35 @@ impl Cmdline {
         if line.len() > MAX_LEN {
             return Err(format!("has {} bytes, and the kernel keeps only {MAX_LEN}", line.len()));
         }
+        if boot.is_by_grub {
+            grub_arguments(&line)?;
+        }
         Ok(line)
     }
+}
+
+/// The words from which GRUB makes `line` again. It puts a backslash before each quote or backslash in a word, and
+/// quotes around a word with a space. The kernel reads `"a=b c"` as it does `a="b c"`.
+pub fn grub_arguments(line: &str) -> Result<String, String> {
+    let mut is_quoted = false;
+    let words = line.split(|letter| {
+        is_quoted ^= letter == '"';
+        letter == ' ' && !is_quoted
+    });
+    let argument = |word: &str| {
+        let (key, value) =
+            word.split_once("=\"").map_or(("", word.strip_prefix('"')), |(key, rest)| (key, Some(rest)));
+        let bare = match value.and_then(|value| value.strip_suffix('"')) {
+            Some(value) if key.is_empty() => value.into(),
+            Some(value) => format!("{key}={value}"),
+            None => word.to_owned(),
+        };
+        match bare.contains(['"', '\'', '\\']) {
+            true => Err(format!("has {word:?}, in which GRUB would change a quote or backslash")),
+            false => Ok(format!(" '{bare}'")),
+        }
+    };
+    words.filter(|word| !word.is_empty()).map(argument).collect()
 }
 
 /// Splits at any white space, so no value can start a new line, and refuses what a loader would act on.
@@ -82,6 +108,7 @@ pub fn root_hosts(line: &str) -> impl Iterator<Item = &str> {
         let (_, value) = word.split_once('=').filter(|(key, _)| KEYS.contains(key))?;
         let (scheme, rest) = value.split_once("://")?;
         let authority = if scheme.ends_with("s3") { "s3.amazonaws.com" } else { rest.split('/').next()? };
-        authority.rsplit('@').next()?.split(':').next()
+        let host = authority.rsplit('@').next()?;
+        if host.starts_with('[') { host.split_inclusive(']').next() } else { host.split(':').next() }
     })
 }

@@ -6,10 +6,10 @@ mod document;
 mod slots;
 mod yaml;
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::ops::Range;
 
-pub use cmdline::{Cmdline, root_hosts};
+pub use cmdline::{Cmdline, grub_arguments, root_hosts};
 pub use document::Document;
 use hashbrown::HashMap;
 use minijinja::{Captured, Environment, ErrorKind, UndefinedBehavior, Value};
@@ -18,7 +18,7 @@ use crate::addressing::{Addressing, Subnet};
 use crate::features::Gres;
 use crate::intent::LiveProfile;
 use crate::inventory::{NodeRef, PortRef};
-use crate::model::{FileRole, Revision};
+use crate::model::{Architecture, FilePlace, FileRole, Loader, Revision};
 
 /// Where a node says that it is up, without a leading slash.
 pub const PHONE_HOME_PATH: &str = "phone-home";
@@ -29,20 +29,30 @@ const TEMPLATE: &str = "template";
 pub struct Boot<'a> {
     /// The interface that it boots through.
     pub port: PortRef<'a>,
+    /// Its address in this boot, and the subnet of that.
+    pub address: IpAddr,
     pub subnet: &'a Subnet,
     pub addressing: &'a Addressing,
     pub revision: &'a Revision,
+    /// Which of the profile's sets of files it gets.
+    pub set: Option<Architecture>,
+    pub is_by_grub: bool,
 }
 
 impl<'a> Boot<'a> {
-    /// One for each interface that `node` can boot through.
+    /// One for each way in which `node` can boot, and each set of files that it could get.
     pub fn all_of(
         node: NodeRef<'a>,
         addressing: &'a Addressing,
         revision: &'a Revision,
     ) -> impl Iterator<Item = Self> {
-        node.boot_ports().filter_map(move |port| {
-            Some(Self { port, subnet: addressing.subnet_of(port.ip()?)?, addressing, revision })
+        let profile = &revision.profile;
+        let is_by_grub = signed_loader(node, Some(revision)).is_some();
+        addressing.ways_to_boot(node).flat_map(move |(port, subnet, address)| {
+            let sets = profile.sets().filter(move |&set| {
+                node.firmware().is_none_or(|firmware| profile.set_for(firmware.into()) == set)
+            });
+            sets.map(move |set| Self { port, address, subnet, addressing, revision, set, is_by_grub })
         })
     }
 
@@ -51,13 +61,39 @@ impl<'a> Boot<'a> {
     }
 
     /// Before the server has an address a template can still be checked, against a stand-in.
-    fn server(&self) -> Ipv4Addr {
-        self.subnet.server.unwrap_or(Ipv4Addr::UNSPECIFIED)
+    pub fn server(&self) -> IpAddr {
+        self.subnet.server.unwrap_or(self.subnet.net.network())
+    }
+
+    /// Values such as `netmask` go with `ip`, also while a node that has one boots over IPv6.
+    fn ip_subnet(&self) -> &Subnet {
+        self.port
+            .ip()
+            .and_then(|ip| self.addressing.subnet_of(ip))
+            .filter(|_| self.address.is_ipv6())
+            .unwrap_or(self.subnet)
+    }
+
+    pub fn initrds(&self) -> impl Iterator<Item = FileRole<'static>> + use<> {
+        (0..self.revision.profile.file_set(self.set).1.len()).map(FileRole::Initrd)
+    }
+
+    /// Without a leading slash.
+    pub fn path_of(&self, role: FileRole<'_>) -> String {
+        let is_shared = matches!(role, FileRole::Further(name) if !self.revision.profile.file_set(self.set).2.contains_key(name));
+        self.revision.path_of(FilePlace { set: self.set.filter(|_| !is_shared), role })
     }
 
     pub fn url_of(&self, role: FileRole<'_>) -> String {
-        format!("{}/{}", self.addressing.origin(self.server()), self.revision.path_of(role))
+        format!("{}/{}", self.addressing.origin(self.server()), self.path_of(role))
     }
+}
+
+/// The folder of the shim and GRUB by which `node` boots `revision`, unless it does so by iPXE.
+pub fn signed_loader<'a>(node: NodeRef<'a>, revision: Option<&'a Revision>) -> Option<&'a str> {
+    node.loader()
+        .or_else(|| revision?.profile.loader.as_ref().map(Loader::as_str))
+        .filter(|&name| name != Loader::IPXE)
 }
 
 type Variable = (&'static str, fn(&Boot<'_>) -> Value);
@@ -72,11 +108,12 @@ const VARIABLES: &[Variable] = &[
     ("aliases", |boot| boot.port.node().aliases().collect()),
     ("interface", |boot| text(boot.port.interface_name())),
     ("mac", |boot| text(boot.port.mac())),
-    ("ip", |boot| text(boot.port.ip())),
+    ("ip", |boot| text(Some(boot.address).filter(IpAddr::is_ipv4).or(boot.port.ip().map(IpAddr::V4)))),
     ("ipv6", |boot| text(boot.port.ipv6())),
-    ("netmask", |boot| text(Some(boot.subnet.net.netmask()))),
-    ("prefix", |boot| boot.subnet.net.prefix_len().into()),
-    ("router", |boot| text(boot.subnet.router)),
+    ("netmask", |boot| text(Some(boot.ip_subnet().net.netmask()))),
+    ("prefix", |boot| boot.ip_subnet().net.prefix_len().into()),
+    ("router", |boot| text(boot.ip_subnet().router)),
+    ("arch", |boot| text(boot.revision.profile.architecture_of(boot.set))),
     ("bmc_ip", |boot| text(boot.port.node().bmc().and_then(PortRef::ip))),
     ("labels", |boot| Value::from_pairs(boot.port.node().labels())),
     ("vars", |boot| Value::from_pairs(boot.port.node().vars())),
@@ -93,14 +130,13 @@ const VARIABLES: &[Variable] = &[
         boot.port.node().traits().gres.iter().map(line).collect()
     }),
     ("domain", |boot| boot.addressing.domain.as_str().into()),
-    ("server", |boot| text(Some(boot.server()))),
+    ("server", |boot| text(Some(Boot { subnet: boot.ip_subnet(), ..*boot }.server()))),
     ("server_url", |boot| boot.addressing.origin(boot.server()).into()),
     ("profile", |boot| (*boot.revision.profile.name).into()),
     ("revision", |boot| boot.revision.number.into()),
     ("files", |boot| {
-        Value::from_pairs(
-            boot.revision.profile.files.keys().map(|name| (&**name, boot.url_of(FileRole::Further(name)))),
-        )
+        let names = [None, boot.set].into_iter().flat_map(|set| boot.revision.profile.file_set(set).2.keys());
+        Value::from_pairs(names.map(|name| (&**name, boot.url_of(FileRole::Further(name)))))
     }),
     ("documents", |boot| {
         Value::from_pairs(

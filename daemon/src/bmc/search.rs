@@ -11,6 +11,7 @@ use futures_util::future::join_all;
 use ipnet::Ipv4Net;
 use rackboot_admin::Error;
 use rackboot_admin::http::blocking;
+use rackboot_contract::addressing::ipv4;
 use rackboot_contract::hardware::Sighting;
 use rackboot_contract::model::Mac;
 use reqwest::Url;
@@ -88,7 +89,7 @@ pub(super) async fn scan(shared: Arc<Shared>, subnet: Option<Ipv4Net>) -> Result
         .networks
         .iter()
         .filter(|network| network.link.is_some())
-        .map(|network| call_on_link(network.server));
+        .filter_map(|network| ipv4(network.server).map(call_on_link));
     let mut candidates: BTreeSet<SocketAddrV4> =
         join_all(on_links).await.into_iter().flatten().flatten().collect();
     let leases: Vec<_> = shared
@@ -98,12 +99,12 @@ pub(super) async fn scan(shared: Arc<Shared>, subnet: Option<Ipv4Net>) -> Result
         .records()
         .iter()
         .filter(|lease| lease.is_bound(now))
-        .map(|lease| (lease.address, lease.mac))
+        .filter_map(|lease| Some((ipv4(lease.address)?, lease.mac)))
         .collect();
     let plain = leases.iter().map(|(address, _)| *address).chain(subnet.iter().flat_map(Ipv4Net::hosts));
     candidates.extend(plain.map(|address| SocketAddrV4::new(address, HTTPS_PORT)));
     candidates.retain(|one| {
-        site.may_search((*one.ip()).into()) && !site.addressing.own_addresses.contains(one.ip())
+        site.may_search((*one.ip()).into()) && !site.addressing.own_addresses.contains(&(*one.ip()).into())
     });
     let (site, leases) = (&site, &leases);
     let ask = move |address: SocketAddrV4| async move {
@@ -114,7 +115,7 @@ pub(super) async fn scan(shared: Arc<Shared>, subnet: Option<Ipv4Net>) -> Result
         Some(Sighting {
             mac: leases.iter().find(|(leased, _)| *leased == ip).map(|(_, mac)| *mac).or_else(|| mac_at(ip)),
             address: Some(ip),
-            subnet: site.addressing.subnet_of(ip).map(|subnet| subnet.net.network()),
+            subnet: site.addressing.subnet_of(ip).and_then(|subnet| ipv4(subnet.net.network())),
             redfish_port: Some(address.port()),
             ..Sighting::default()
         })

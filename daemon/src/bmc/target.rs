@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use hashbrown::HashMap;
 use rackboot_admin::Error;
+use rackboot_contract::addressing::ipv4;
 use rackboot_contract::api::{BmcLogin, BmcState, BmcView};
 use rackboot_contract::inventory::{NodeRef, PortRef};
 use rackboot_contract::model::{Mac, Name, NodeId};
@@ -49,7 +50,11 @@ impl<'a> Finder<'a> {
         let is_of_bmc = |mac| tables.intent.inventory.by_mac(mac).is_some_and(PortRef::is_bmc);
         let leases =
             dhcp.leases().records().iter().filter(|lease| lease.is_bound(now) && is_of_bmc(lease.mac));
-        Ok(Self { shared, logins, leases: leases.map(|lease| (lease.mac, lease.address)).collect() })
+        Ok(Self {
+            shared,
+            logins,
+            leases: leases.filter_map(|lease| Some((lease.mac, ipv4(lease.address)?))).collect(),
+        })
     }
 
     /// A BMC keeps its pool address until it next renews, whatever has been reserved for it since.

@@ -1,15 +1,14 @@
 //! `rackboot check`. It opens no port and touches no state, so it is safe beside a running daemon.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use rackboot_contract::api::NetworkView;
-use rackboot_contract::model::Firmware;
+use rackboot_netboot::boot::Chain;
 use serde::Serialize;
 
-use super::output::{Format, table};
+use super::output::Format;
 use super::status::describe_networks;
 use crate::config::Source;
 use crate::net::host;
@@ -17,7 +16,7 @@ use crate::net::host;
 #[derive(Serialize)]
 struct Findings {
     networks: Vec<NetworkView>,
-    loaders: BTreeMap<Firmware, PathBuf>,
+    chains: Vec<Chain>,
 }
 
 pub fn run(source: &Source, format: Format, out: &mut String) -> Result<()> {
@@ -31,8 +30,6 @@ pub fn run(source: &Source, format: Format, out: &mut String) -> Result<()> {
         .map(|path| path.clone())
         .collect();
     let site = host::fit(config)?;
-    let folder = &site.config.loader_dir;
-    let loaders = site.host.loaders.iter().map(|(firmware, name)| (firmware, folder.join(name))).collect();
     let describe = |findings: Findings, out: &mut String| {
         writeln!(out, "{} is valid.\n", source.path().display())?;
         absent.iter().try_for_each(|path| writeln!(out, "But {} does not exist.\n", path.display()))?;
@@ -42,14 +39,7 @@ pub fn run(source: &Source, format: Format, out: &mut String) -> Result<()> {
             .try_for_each(|lack| writeln!(out, "But {lack}: make it with image/probe/build.\n"))?;
         describe_networks(&findings.networks, out)?;
         writeln!(out)?;
-        if let Err(lack) = site.check_loader(None) {
-            return Ok(writeln!(out, "But {lack}: install Debian's ipxe package, or set loader_dir.")?);
-        }
-        let rows = findings
-            .loaders
-            .iter()
-            .map(|(firmware, path)| [firmware.to_string(), path.display().to_string()]);
-        table([["FIRMWARE", "LOADER"].map(String::from)].into_iter().chain(rows), out)
+        super::loaders::describe(findings.chains, out)
     };
-    format.show(Findings { networks: site.views.clone(), loaders }, describe, out)
+    format.show(Findings { networks: site.views.clone(), chains: site.host.loaders.chains() }, describe, out)
 }

@@ -17,6 +17,7 @@ mod files;
 mod groups;
 mod hosts;
 mod import;
+mod loaders;
 mod nodes;
 mod objects;
 mod ochami;
@@ -88,6 +89,9 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// List or fetch the loaders that firmware is sent
+    #[command(subcommand)]
+    Loader(loaders::Command),
     /// Have the daemon read its configuration again, as SIGHUP does, and say if it is refused
     Reload,
     /// Show how many nodes can boot, and what needs attention
@@ -230,6 +234,7 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
         Command::Check { file, format } => {
             check::run(&Source { file: file.or(source.file), ..source }, format, out)
         }
+        Command::Loader(command) => loaders::run(&source, command, out),
         Command::Reload => client()?.post::<Done>("reload", "").map(drop),
         Command::Status(format) => format.show(client()?.get("status", &[])?, status::describe, out),
         Command::Why { node, format } => {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use rackboot_contract::api::{InstallOrder, NodeView, Timeline};
 use rackboot_contract::edit::{Edit, NodePatch};
-use rackboot_contract::model::{Firmware, Key, LocalBoot, Mac, Name, SwitchPort};
+use rackboot_contract::model::{Firmware, Key, Loader, LocalBoot, Mac, Name, SwitchPort};
 use rackboot_contract::selector::Selector;
 
 use super::client::Client;
@@ -75,7 +75,7 @@ pub enum Command {
         name: Option<Name>,
         #[command(flatten)]
         fields: Box<Fields>,
-        /// Clear mac, ip, ipv6, bmc, switch_port, serial, profile, firmware, local_boot, aliases.NAME, labels.KEY, vars.KEY or interfaces.NAME
+        /// Clear mac, ip, ipv6, bmc, switch_port, serial, profile, firmware, loader, local_boot, aliases.NAME, labels.KEY, vars.KEY or interfaces.NAME
         #[arg(long, value_name = "FIELD")]
         unset: Vec<String>,
         #[command(flatten)]
@@ -108,13 +108,13 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Fields {
-    /// The MAC address that it boots from
+    /// The MAC address that it boots from, or an InfiniBand port's GUID or 20-byte address
     #[arg(long)]
     mac: Option<Mac>,
     /// Its reserved address
     #[arg(long)]
     ip: Option<Ipv4Addr>,
-    /// Its IPv6 address, for DNS
+    /// Its reserved IPv6 address
     #[arg(long)]
     ipv6: Option<Ipv6Addr>,
     /// The interface that --mac, --ip and --ipv6 are for, added if it is new [default: the first]
@@ -141,6 +141,9 @@ pub struct Fields {
     /// Override what the firmware says it is: bios, uefi-x64, uefi-ia32 or uefi-arm64
     #[arg(long, value_name = "KIND")]
     firmware: Option<Firmware>,
+    /// What its UEFI is sent, whatever its profile says: ipxe, or for Secure Boot shim or shim-NAME
+    #[arg(long, value_name = "NAME")]
+    loader: Option<Loader>,
     /// Override how iPXE hands over to the node's own disk: exit or sanboot
     #[arg(long, value_name = "WAY")]
     local_boot: Option<LocalBoot>,
@@ -169,6 +172,7 @@ impl Fields {
             serial,
             profile,
             firmware,
+            loader,
             local_boot,
             aliases,
             labels,
@@ -188,6 +192,7 @@ impl Fields {
             serial,
             profile,
             firmware,
+            loader,
             local_boot,
             aliases,
             labels,
@@ -313,6 +318,7 @@ fn describe(view: NodeView, out: &mut String) -> Result<()> {
         ("switch port", text(node.switch_port.as_ref())),
         ("serial", node.serial.clone()),
         ("firmware", text(node.firmware)),
+        ("loader", text(node.loader.as_ref())),
         ("local boot", text(node.local_boot)),
         ("labels", Some(pairs(&node.labels))),
         ("vars", Some(pairs(&node.vars))),

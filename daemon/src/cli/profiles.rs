@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
 use rackboot_contract::api::ProfileView;
 use rackboot_contract::edit::{Edit, ProfilePatch};
-use rackboot_contract::model::{BootFile, Digest, Key, Name};
+use rackboot_contract::model::{Architecture, BootFile, Digest, Key, Loader, Name};
 use rackboot_contract::selector::Selector;
 
 use super::client::Client;
@@ -51,6 +51,12 @@ pub struct Settings {
     /// A further file, whose URL is {{ files.NAME }} in the command line; may be repeated
     #[arg(long = "file", value_name = "NAME=PATH|URL", value_parser = pair)]
     files: Vec<(Key, String)>,
+    /// The architecture that --kernel, --initrd and --file are for: x86_64 or arm64. A profile can have both
+    #[arg(long, value_name = "NAME")]
+    arch: Option<Architecture>,
+    /// What UEFI is sent first: ipxe, or for Secure Boot shim or shim-NAME [default: ipxe]
+    #[arg(long, value_name = "NAME")]
+    loader: Option<Loader>,
     /// A document to render for each node, such as user-data=./user-data.yaml; may be repeated
     #[arg(long = "template", value_name = "NAME=PATH", value_parser = pair)]
     templates: Vec<(Key, String)>,
@@ -69,7 +75,7 @@ pub struct Settings {
     /// Among the profiles that select a node, the highest wins [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     priority: Option<i32>,
-    /// Clear initrds, select, files.NAME or templates.NAME
+    /// Clear initrds, select, loader, arch, files.NAME, templates.NAME or architectures.NAME
     #[arg(long, value_name = "FIELD")]
     unset: Vec<String>,
     #[command(flatten)]
@@ -101,6 +107,8 @@ impl Settings {
         copy: impl Fn(&str) -> Result<BootFile>,
     ) -> Result<ProfilePatch> {
         Ok(ProfilePatch {
+            arch: self.arch,
+            loader: self.loader.clone(),
             kernel: self.kernel.as_deref().map(&copy).transpose()?,
             initrds: self.initrds.iter().map(|source| copy(source)).collect::<Result<_>>()?,
             files: self
@@ -183,6 +191,8 @@ fn describe(view: ProfileView, out: &mut String) -> Result<()> {
         let files = files.iter().map(|(role, file)| (role.as_str(), Some(file.clone())));
         fields(
             files.chain([
+                ("arch", profile.arch.map(|own| own.to_string())),
+                ("loader", profile.loader.as_ref().map(Loader::to_string)),
                 ("cmdline", Some(profile.cmdline.clone())),
                 ("select", select),
                 (

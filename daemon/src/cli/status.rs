@@ -85,7 +85,7 @@ pub fn describe_networks(networks: &[NetworkView], out: &mut String) -> Result<(
             or_dash(network.subnet),
             network.interface.clone().unwrap_or("(relayed)".into()),
             or_dash(network.server),
-            or_dash(network.pool),
+            if network.proxy { "(proxy)".into() } else { or_dash(network.pool) },
             state,
         ]
     });

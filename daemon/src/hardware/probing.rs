@@ -1,6 +1,6 @@
 //! The server's side of the probe: who boots it, what it reports, and when it reboots.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
@@ -88,18 +88,18 @@ pub(super) fn resume(shared: &Shared) -> Result<(), Error> {
 }
 
 /// The interface that has this address, and whether it is a node's.
-fn sender(shared: &Shared, client: Ipv4Addr) -> Option<(Mac, bool)> {
+fn sender(shared: &Shared, client: IpAddr) -> Option<(Mac, bool)> {
     let (tables, now) = (shared.tables.load(), shared.clock.now());
     let inventory = &tables.intent.inventory;
-    let mac = match inventory.by_ip(client) {
+    let mac = match shared.asker(&tables, client).port {
         Some(port) => port.mac().or(port.node().host_port()?.mac())?,
         None => shared.dhcp.lock().leases().get(client).filter(|lease| lease.is_bound(now))?.mac,
     };
-    Some((mac, inventory.by_mac(mac).is_some_and(|port| port.ip().is_some())))
+    Some((mac, inventory.by_mac(mac).is_some_and(|port| port.addresses().next().is_some())))
 }
 
 /// Unless it `is_for_real`, it does not count as an attempt. A store that fails sends the machine to its disk.
-pub fn errand(shared: &Shared, client: Ipv4Addr, is_for_real: bool) -> Errand {
+pub fn errand(shared: &Shared, client: IpAddr, is_for_real: bool) -> Errand {
     let mac = match sender(shared, client) {
         Some((_, true)) => return Errand::AskAgain,
         Some((mac, false)) => mac,
@@ -121,7 +121,7 @@ pub fn errand(shared: &Shared, client: Ipv4Addr, is_for_real: bool) -> Errand {
     if probes.unwrap_or(false) { Errand::Probe(mac) } else { Errand::OwnDisk }
 }
 
-pub fn order(shared: &Shared, client: Ipv4Addr) -> &'static str {
+pub fn order(shared: &Shared, client: IpAddr) -> &'static str {
     match sender(shared, client) {
         Some((_, true)) => return REBOOT_ORDER,
         Some((mac, false)) => shared.hardware.probes.lock().hear(mac),
@@ -131,7 +131,7 @@ pub fn order(shared: &Shared, client: Ipv4Addr) -> &'static str {
 }
 
 /// Returns the order that follows from them.
-pub fn take_facts(shared: &Shared, client: Ipv4Addr, body: &[u8]) -> Result<&'static str, Refusal> {
+pub fn take_facts(shared: &Shared, client: IpAddr, body: &[u8]) -> Result<&'static str, Refusal> {
     let (mac, _) = sender(shared, client).ok_or(Refusal::NotANode)?;
     let mut features = unpack::<NodeFeature>(body).map_err(|_| Refusal::BadFacts)?.into_features();
     let mut survey =

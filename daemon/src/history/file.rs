@@ -3,6 +3,8 @@
 //! Subjects are spread over shards, each with a log of its own. So reading one timeline scans little, and folding
 //! needs little memory. A record holds its subject's newest entries only, which bounds the file.
 
+use std::net::IpAddr;
+
 use anyhow::Result;
 use hashbrown::HashSet;
 use rackboot_contract::inventory::Inventory;
@@ -28,7 +30,9 @@ fn number_of(subject: Subject) -> (u8, u64) {
         Subject::Node(id) => (0, id),
         Subject::Bmc(id) => (1, id),
         Subject::Mac([a, b, c, d, e, f]) => (2, u64::from_be_bytes([0, 0, a, b, c, d, e, f])),
-        Subject::Address(address) => (3, address.to_bits().into()),
+        Subject::Address(IpAddr::V4(address)) => (3, address.to_bits().into()),
+        // Strangers that end alike in two subnets share a timeline.
+        Subject::Address(IpAddr::V6(address)) => (4, address.to_bits() as u64),
     }
 }
 

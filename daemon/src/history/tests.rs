@@ -1,11 +1,11 @@
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use rackboot_contract::model::Firmware;
 use rackboot_netboot::event::{Assignment, BootOffer, Ignored, Interruption, Lookup, Nak, Protocol, Refusal};
 
 use super::*;
 
-const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 11);
+const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 11));
 pub const SUBJECTS: [Subject; 4] =
     [Subject::Node(1), Subject::Bmc(1), Subject::Mac([2, 0, 0, 0, 1, 1]), Subject::Address(ADDRESS)];
 

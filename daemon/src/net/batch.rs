@@ -5,10 +5,10 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::ptr::{from_mut, from_ref};
+use std::os::fd::{AsFd, AsRawFd};
+use std::ptr::from_mut;
 
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -17,13 +17,47 @@ const BATCH: usize = 64;
 /// No request of ours is longer than an Ethernet frame.
 const SLOT: usize = 1536;
 
-/// One `IP_PKTINFO` control message.
+/// One `IP_PKTINFO` or `IPV6_PKTINFO` control message, with its padding.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct PacketInfo {
     header: libc::cmsghdr,
-    info: libc::in_pktinfo,
+    /// The link, our address and the packet's destination, of four bytes each; or an IPv6 address and the link.
+    words: [[u8; 4]; 6],
 }
+
+impl PacketInfo {
+    fn new(source: IpAddr, link: u32) -> Self {
+        let mut info = Self::zeroed();
+        let (kind, length) = match source {
+            IpAddr::V4(source) => {
+                info.words[..2].copy_from_slice(&[link.to_ne_bytes(), source.octets()]);
+                ((libc::IPPROTO_IP, libc::IP_PKTINFO), size_of::<libc::in_pktinfo>())
+            }
+            IpAddr::V6(source) => {
+                info.words[..4].as_flattened_mut().copy_from_slice(&source.octets());
+                info.words[4] = link.to_ne_bytes();
+                ((libc::IPPROTO_IPV6, libc::IPV6_PKTINFO), size_of::<libc::in6_pktinfo>())
+            }
+        };
+        (info.header.cmsg_level, info.header.cmsg_type) = kind;
+        info.header.cmsg_len = (size_of::<libc::cmsghdr>() + length) as _;
+        info
+    }
+
+    fn destination_and_link(&self) -> (IpAddr, u32) {
+        match self.header.cmsg_level {
+            libc::IPPROTO_IPV6 => (
+                std::array::from_fn::<u8, 16, _>(|at| self.words[at / 4][at % 4]).into(),
+                u32::from_ne_bytes(self.words[4]),
+            ),
+            _ => (self.words[2].into(), u32::from_ne_bytes(self.words[0])),
+        }
+    }
+}
+
+/// Room for an address of either version. That of IPv4 lies where IPv6 has its flow label.
+type SocketName = libc::sockaddr_in6;
 
 /// C structures for which all zeroes is a valid value.
 trait Plain: Sized {
@@ -35,19 +69,35 @@ trait Plain: Sized {
 
 impl Plain for libc::mmsghdr {}
 impl Plain for libc::iovec {}
-impl Plain for libc::sockaddr_in {}
+impl Plain for SocketName {}
 impl Plain for libc::sockaddr_ll {}
 impl Plain for PacketInfo {}
 
-fn in_addr(address: Ipv4Addr) -> libc::in_addr {
-    libc::in_addr { s_addr: address.to_bits().to_be() }
+fn name_of(address: SocketAddr) -> SocketName {
+    let mut name = SocketName { sin6_port: address.port().to_be(), ..Plain::zeroed() };
+    match address {
+        SocketAddr::V4(address) => {
+            (name.sin6_family, name.sin6_flowinfo) = (libc::AF_INET as u16, address.ip().to_bits().to_be())
+        }
+        SocketAddr::V6(address) => {
+            (name.sin6_family, name.sin6_addr.s6_addr) = (libc::AF_INET6 as u16, address.ip().octets());
+            name.sin6_scope_id = address.scope_id();
+        }
+    }
+    name
 }
 
-fn ipv4(address: libc::in_addr) -> Ipv4Addr {
-    Ipv4Addr::from_bits(u32::from_be(address.s_addr))
+fn address_of(name: &SocketName) -> SocketAddr {
+    let port = u16::from_be(name.sin6_port);
+    match name.sin6_family.into() {
+        libc::AF_INET6 => {
+            SocketAddrV6::new(name.sin6_addr.s6_addr.into(), port, 0, name.sin6_scope_id).into()
+        }
+        _ => (name.sin6_flowinfo.to_ne_bytes(), port).into(),
+    }
 }
 
-fn link_address(link: u32, ethertype: u16) -> libc::sockaddr_ll {
+pub(super) fn link_address(link: u32, ethertype: u16) -> libc::sockaddr_ll {
     libc::sockaddr_ll {
         sll_family: libc::AF_PACKET as u16,
         sll_protocol: ethertype.to_be(),
@@ -56,50 +106,12 @@ fn link_address(link: u32, ethertype: u16) -> libc::sockaddr_ll {
     }
 }
 
-/// Makes a packet socket receive one type of frame from one link.
-pub fn bind_to_link(socket: &impl AsFd, link: u32, ethertype: u16) -> io::Result<()> {
-    let address = link_address(link, ethertype);
-    // SAFETY: the pointer and the length describe `address`, which outlives the call.
-    let result = unsafe {
-        libc::bind(socket.as_fd().as_raw_fd(), from_ref(&address).cast(), size_of_val(&address) as u32)
-    };
-    Ok(nix::errno::Errno::result(result).map(drop)?)
-}
-
-/// Has a link's filter let in the frames that are sent to `group`, for as long as the packet socket is open.
-pub fn join_link_group(socket: &impl AsFd, link: u32, group: [u8; 6]) -> io::Result<()> {
-    let mut request = libc::packet_mreq {
-        mr_ifindex: link as i32,
-        mr_type: libc::PACKET_MR_MULTICAST as u16,
-        mr_alen: 6,
-        mr_address: [0; 8],
-    };
-    request.mr_address[..6].copy_from_slice(&group);
-    // SAFETY: the pointer and the length describe `request`, which outlives the call.
-    let result = unsafe {
-        libc::setsockopt(
-            socket.as_fd().as_raw_fd(),
-            libc::SOL_PACKET,
-            libc::PACKET_ADD_MEMBERSHIP,
-            from_ref(&request).cast(),
-            size_of_val(&request) as u32,
-        )
-    };
-    Ok(nix::errno::Errno::result(result).map(drop)?)
-}
-
-/// Registers a socket with the current lane.
-pub fn watch<S: AsRawFd + Into<OwnedFd>>(socket: S) -> io::Result<AsyncFd<S>> {
-    // SAFETY: a type that converts into `OwnedFd` owns its descriptor, and we never replace or close it.
-    Ok(unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?)
-}
-
 pub struct Datagram<'a> {
     pub bytes: &'a [u8],
-    pub source: SocketAddrV4,
-    /// These two are zero unless the socket has `IP_PKTINFO` on.
+    pub source: SocketAddr,
+    /// These two are zero unless the socket has packet information on.
     pub link: u32,
-    pub destination: Ipv4Addr,
+    pub destination: IpAddr,
 }
 
 /// The kernel's view of an [`Inbox`]. It points into the inbox's own heap blocks.
@@ -110,7 +122,7 @@ unsafe impl Send for Headers {}
 
 pub struct Inbox {
     bytes: Vec<u8>,
-    peers: Vec<(libc::sockaddr_in, PacketInfo)>,
+    peers: Vec<(SocketName, PacketInfo)>,
     headers: Headers,
     count: usize,
 }
@@ -176,17 +188,20 @@ impl Inbox {
 
     pub fn datagrams(&self) -> impl Iterator<Item = Datagram<'_>> {
         let slots = self.bytes.as_chunks::<SLOT>().0.iter().zip(&self.peers);
-        self.headers.0[..self.count].iter().zip(slots).map(|(header, (bytes, (name, control)))| Datagram {
-            bytes: &bytes[..(header.msg_len as usize).min(SLOT)],
-            source: SocketAddrV4::new(ipv4(name.sin_addr), u16::from_be(name.sin_port)),
-            link: control.info.ipi_ifindex as u32,
-            destination: ipv4(control.info.ipi_addr),
+        self.headers.0[..self.count].iter().zip(slots).map(|(header, (bytes, (name, control)))| {
+            let (destination, link) = control.destination_and_link();
+            Datagram {
+                bytes: &bytes[..(header.msg_len as usize).min(SLOT)],
+                source: address_of(name),
+                link,
+                destination,
+            }
         })
     }
 }
 
 enum Target {
-    Peer(libc::sockaddr_in, Option<PacketInfo>),
+    Peer(SocketName, Option<PacketInfo>),
     Link(libc::sockaddr_ll),
 }
 
@@ -203,21 +218,8 @@ impl Outbox {
     }
 
     /// `from` is the source address and, unless it is zero, the link to leave by.
-    pub fn push_datagram(&mut self, bytes: &[u8], to: SocketAddrV4, from: Option<(Ipv4Addr, u32)>) {
-        let name = libc::sockaddr_in {
-            sin_family: libc::AF_INET as u16,
-            sin_port: to.port().to_be(),
-            sin_addr: in_addr(*to.ip()),
-            sin_zero: [0; 8],
-        };
-        let control = from.map(|(address, link)| {
-            let mut control = PacketInfo::zeroed();
-            control.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<libc::in_pktinfo>()) as _;
-            (control.header.cmsg_level, control.header.cmsg_type) = (libc::IPPROTO_IP, libc::IP_PKTINFO);
-            (control.info.ipi_ifindex, control.info.ipi_spec_dst) = (link as i32, in_addr(address));
-            control
-        });
-        self.push(bytes, Target::Peer(name, control));
+    pub fn push_datagram(&mut self, bytes: &[u8], to: SocketAddr, from: Option<(IpAddr, u32)>) {
+        self.push(bytes, Target::Peer(name_of(to), from.map(|(source, link)| PacketInfo::new(source, link))));
     }
 
     pub fn push_frame(&mut self, frame: &[u8], link: u32) {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use rackboot_admin::http::blocking;
 use rackboot_contract::intent::{Install, InstallState};
 use rackboot_contract::model::{Digest, NodeId};
 use rackboot_netboot::boot::{self, Content, Path, ProbeCall, Script};
-use rackboot_netboot::event::{Event, Interruption, Protocol, Refusal};
+use rackboot_netboot::event::{Event, Interruption, Protocol, Refusal, Subject};
 use rackboot_netboot::tables::Tables;
 
 use crate::hardware::probing;
@@ -30,7 +30,7 @@ pub(super) enum Body {
 
 enum Role {
     Script(Event),
-    Loader,
+    Ipxe,
     /// An artifact whose content has yet to be checked against this.
     Unverified(Digest),
     /// Not yet read, or not yet allowed. [`Download::prepare`] makes another of it.
@@ -49,7 +49,7 @@ enum Role {
 /// One request for one path.
 pub(super) struct Download<'a> {
     pub shared: &'a Arc<Shared>,
-    pub client: Ipv4Addr,
+    pub client: IpAddr,
     pub protocol: Protocol,
     pub path: &'a Path,
     /// What was posted, if that is kept.
@@ -109,7 +109,10 @@ impl Download<'_> {
     pub fn open(&self) -> Result<Opened, Refusal> {
         let tables = self.shared.tables.load();
         let config = &tables.site.config;
-        match boot::lookup(&tables, self.client, self.path)? {
+        let (asker, detect) = (self.shared.asker(&tables, self.client), |kernel: &_| {
+            self.shared.artifacts.architecture_of(kernel)
+        });
+        match boot::lookup(&tables, asker, self.path, &detect)? {
             Content::Script(script) => {
                 let (text, event) = script.into_parts(self.protocol);
                 Ok(Opened::of_text(text, Role::Script(event)))
@@ -123,7 +126,18 @@ impl Download<'_> {
             Content::Installer(digest, node) => {
                 Ok(Opened { role: Role::Installer(digest, node), ..self.open_artifact(&tables, digest)? })
             }
-            Content::Loader(name) => open_file(Ok(config.loader_dir.join(name)), Role::Loader),
+            Content::Ipxe(file) => open_file(Ok(file.into()), Role::Ipxe),
+            Content::Signed(file) => open_file(Ok(file.into()), Role::Plain),
+            Content::KernelLacking(node, named) => {
+                if let Ok(architecture) = if named == "i386" { "x86_64" } else { named }.parse() {
+                    self.shared.without_kernel.lock().insert(node, architecture);
+                }
+                let event = Event::KernelLacking {
+                    protocol: self.protocol,
+                    architecture: Event::printable(named.as_bytes()),
+                };
+                Ok(Opened::of_text("\n".into(), Role::Script(event)))
+            }
             Content::ProbeFile(name) => open_file(Ok(config.probe_dir.join(name)), Role::Plain),
             Content::Probe(call) => Ok(Opened::of_text(String::new(), Role::Probe(call))),
             Content::Artifact(digest) => self.open_artifact(&tables, digest),
@@ -144,9 +158,11 @@ impl Download<'_> {
     /// A node that has its kernel is past the script's retry, so that waits for all the other files.
     fn open_artifact(&self, tables: &Tables, digest: Digest) -> Result<Opened, Refusal> {
         let opened = self.shared.artifacts.read(digest).map_err(refusal_for)?;
-        let mut others = boot::revision_of_kernel(tables, self.path)
-            .into_iter()
-            .flat_map(|revision| revision.profile.boot_files().skip(1));
+        let booted = boot::revision_of_kernel(tables, self.path);
+        if let Some(port) = booted.and_then(|_| self.shared.asker(tables, self.client).port) {
+            self.shared.without_kernel.lock().remove(&port.node().id());
+        }
+        let mut others = booted.into_iter().flat_map(|revision| revision.profile.boot_files());
         if others.any(|(_, file)| !self.shared.artifacts.has(file)) {
             return Err(Refusal::Incomplete);
         }
@@ -225,6 +241,13 @@ impl Download<'_> {
         if verified.size == opened.size { Ok(()) } else { Err(Refusal::Damaged) }
     }
 
+    /// Under whom the client's chainloads are counted, if they are.
+    fn counted(&self) -> Option<Subject> {
+        let tables = self.shared.tables.load();
+        let known = self.shared.asker(&tables, self.client).port.map(Subject::from);
+        known.or_else(|| tables.site.probes_at(self.client).then_some(Subject::Address(self.client)))
+    }
+
     fn record(&self, event: impl FnOnce(Protocol, Box<str>) -> Event) {
         self.shared.record_from(self.client, event(self.protocol, self.path.printable()));
     }
@@ -257,16 +280,15 @@ impl Download<'_> {
                 self.record(|protocol, file| Event::Interrupted { protocol, file, bytes, reason })
             }
             (Ok(()), Role::Script(event)) => {
-                shared.chainloads.lock().script_sent(self.client);
+                self.counted().into_iter().for_each(|machine| shared.chainloads.lock().script_sent(machine));
                 shared.record_from(self.client, event);
             }
             (Ok(()), role) => {
-                let tables = shared.tables.load();
-                if matches!(role, Role::Loader)
+                if matches!(role, Role::Ipxe)
                     && bytes == opened.size
-                    && (tables.reserved_for(self.client).is_some() || tables.site.probes_at(self.client))
+                    && let Some(machine) = self.counted()
                 {
-                    shared.chainloads.lock().loader_sent(self.client, shared.clock.now());
+                    shared.chainloads.lock().loader_sent(machine, shared.clock.now());
                 }
                 self.record(|protocol, file| Event::Sent { protocol, file, bytes });
             }

@@ -6,21 +6,23 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use rackboot_netboot::dhcp::{Action, Arrival, Context, Route, arp_sender};
+use rackboot_netboot::dhcp::{Action, Arrival, Context, Door, Route, arp_sender};
 use rackboot_netboot::event::{Event, Ignored, Protocol, Subject};
 use socket2::Socket;
 use tokio::io::unix::AsyncFd;
 
-use super::batch::{Inbox, Outbox, watch};
+use super::batch::{Inbox, Outbox};
 use super::lease_writer::Grants;
+use super::socket::watch;
 use crate::serve::Shared;
 
-/// DISCOVERs that wait for an ARP probe. A client past this is answered when it asks again.
+/// Requests that wait for an ARP probe or a delay. A client past this is answered when it asks again.
 const MAX_PARKED: usize = 8192;
 
 /// Where replies leave.
 pub(super) struct Sockets {
-    udp: AsyncFd<Socket>,
+    /// Requests come in by this one. No datagram leaves by it if it takes frames.
+    own: AsyncFd<Socket>,
     raw: Socket,
 }
 
@@ -42,7 +44,7 @@ impl Replies {
     }
 
     pub fn send(&mut self, sockets: &Sockets, shared: &Shared) {
-        let failed = self.frames.send(&sockets.raw) + self.datagrams.send(sockets.udp.get_ref());
+        let failed = self.frames.send(&sockets.raw) + self.datagrams.send(sockets.own.get_ref());
         shared.counters.unsent.fetch_add(failed, Ordering::Relaxed);
     }
 }
@@ -57,8 +59,15 @@ struct Loop {
     arrivals: u64,
 }
 
-pub(super) async fn serve(shared: Arc<Shared>, udp: Socket, raw: Socket) -> io::Result<()> {
-    let sockets = Arc::new(Sockets { udp: watch(udp)?, raw });
+/// `link` is that of a socket which takes frames.
+pub(super) async fn serve(
+    shared: Arc<Shared>,
+    door: Door,
+    link: Option<u32>,
+    own: Socket,
+    raw: Socket,
+) -> io::Result<()> {
+    let sockets = Arc::new(Sockets { own: watch(own)?, raw });
     let mut inbox = Inbox::new();
     let mut state = Loop {
         shared,
@@ -72,17 +81,16 @@ pub(super) async fn serve(shared: Arc<Shared>, udp: Socket, raw: Socket) -> io::
         let next_due =
             state.parked.first_key_value().map(|((due, _), _)| state.shared.clock.instant_at(*due));
         match next_due {
-            None => inbox.receive(&state.sockets.udp).await,
-            Some(due) => drop(tokio::time::timeout_at(due, inbox.receive(&state.sockets.udp)).await),
+            None => inbox.receive(&state.sockets.own).await,
+            Some(due) => drop(tokio::time::timeout_at(due, inbox.receive(&state.sockets.own)).await),
         }
         let now = state.shared.clock.now();
         let due: Vec<(Vec<u8>, Arrival)> =
             state.parked.extract_if(..(now, u64::MAX), |_, _| true).map(|(_, parked)| parked).collect();
         let arrived = inbox.datagrams().map(|datagram| {
-            (
-                datagram.bytes,
-                Arrival { link: datagram.link, source: datagram.source, destination: datagram.destination },
-            )
+            let (link, source, destination) =
+                (link.unwrap_or(datagram.link), datagram.source, datagram.destination);
+            (datagram.bytes, Arrival { door, link, source, destination, time: now })
         });
         state.handle(due.iter().map(|(bytes, arrival)| (&**bytes, *arrival)).chain(arrived), now);
     }
@@ -91,12 +99,14 @@ pub(super) async fn serve(shared: Arc<Shared>, udp: Socket, raw: Socket) -> io::
 impl Loop {
     fn handle<'a>(&mut self, requests: impl Iterator<Item = (&'a [u8], Arrival)>, now: Duration) {
         let shared = &*self.shared;
-        let mut grants = Grants::new(&self.sockets);
+        let (mut grants, is_secondary) = (Grants::new(&self.sockets), shared.sync.is_secondary());
         {
             let (tables, mut server, chainloads) =
                 (shared.tables.load(), shared.dhcp.lock(), shared.chainloads.lock());
-            let (context, mut recorder) =
-                (Context { tables: &tables, chainloads: &chainloads, now }, shared.history.recorder());
+            let (context, mut recorder) = (
+                Context { tables: &tables, chainloads: &chainloads, is_secondary, now },
+                shared.history.recorder(),
+            );
             for (datagram, arrival) in requests {
                 match server.handle(context, datagram, arrival, &mut self.reply) {
                     Action::Finish { subject, event, route } => {
@@ -109,13 +119,14 @@ impl Loop {
                         shared.dns.note(&event);
                         grants.leases.push((lease, subject, event));
                     }
+                    Action::Nothing => {}
                     Action::RetryAt(due) if self.parked.len() < MAX_PARKED => {
                         self.arrivals += 1;
                         self.parked.insert((due, self.arrivals), (datagram.into(), arrival));
                     }
                     Action::RetryAt(_) => {
                         recorder.record(
-                            Subject::Address(*arrival.source.ip()),
+                            Subject::Address(arrival.source.ip()),
                             Event::Ignored { protocol: Protocol::Dhcp, reason: Ignored::Busy },
                         );
                     }

@@ -1,7 +1,7 @@
 //! The DNS loops, over UDP and TCP.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -18,8 +18,9 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::batch::{Inbox, Outbox, watch};
+use super::batch::{Inbox, Outbox};
 use super::listeners::accept;
+use super::socket::watch;
 use super::upstream::{self, read_framed, write_framed};
 use crate::serve::Shared;
 
@@ -28,7 +29,7 @@ const TCP_PATIENCE: Duration = Duration::from_secs(10);
 const FRESH_WORDS: usize = 1 << 12;
 
 enum Waiter {
-    Udp(Weak<AsyncFd<Socket>>, SocketAddrV4),
+    Udp(Weak<AsyncFd<Socket>>, SocketAddr),
     Tcp(oneshot::Sender<Vec<u8>>),
 }
 
@@ -50,8 +51,13 @@ impl DnsState {
         }
     }
 
-    fn fresh_bit(&self, address: Ipv4Addr) -> (&AtomicU64, u64) {
-        (&self.fresh[(address.to_bits() >> 6) as usize % FRESH_WORDS], 1 << (address.to_bits() & 63))
+    fn fresh_bit(&self, address: IpAddr) -> (&AtomicU64, u64) {
+        let bits = match address {
+            IpAddr::V4(address) => address.to_bits(),
+            // Flipped, since a node's two addresses often end alike.
+            IpAddr::V6(address) => !(address.to_bits() as u32),
+        };
+        (&self.fresh[(bits >> 6) as usize % FRESH_WORDS], 1 << (bits & 63))
     }
 
     pub(super) fn note(&self, event: &Event) {
@@ -61,7 +67,7 @@ impl DnsState {
         }
     }
 
-    fn take_fresh(&self, address: Ipv4Addr) -> bool {
+    fn take_fresh(&self, address: IpAddr) -> bool {
         let (word, bit) = self.fresh_bit(address);
         word.load(Ordering::Relaxed) & bit != 0 && word.fetch_and(!bit, Ordering::Relaxed) & bit != 0
     }
@@ -130,14 +136,14 @@ async fn ask_upstream(shared: Arc<Shared>, fetch: Fetch) {
     shared.dns.forwarder.lock().end_fetch(fetch);
 }
 
-pub(super) async fn serve_udp(shared: Arc<Shared>, socket: Socket, server: Ipv4Addr) -> io::Result<()> {
+pub(super) async fn serve_udp(shared: Arc<Shared>, socket: Socket, server: IpAddr) -> io::Result<()> {
     let socket = Arc::new(watch(socket)?);
     let (mut inbox, mut outbox, mut reply) = (Inbox::new(), Outbox::default(), Vec::new());
     loop {
         inbox.receive(&socket).await;
         let (tables, dhcp, now) = (shared.tables.load(), shared.dhcp.lock(), shared.clock.now());
         for datagram in inbox.datagrams() {
-            let client = Client { address: *datagram.source.ip(), server, transport: Transport::Udp };
+            let client = Client { address: datagram.source.ip(), server, transport: Transport::Udp };
             match answer(&shared, (&tables, dhcp.leases(), now), client, datagram.bytes, &mut reply) {
                 Answer::Ready(_) => outbox.push_datagram(&reply, datagram.source, None),
                 Answer::Forward(query) => {
@@ -155,7 +161,7 @@ pub(super) async fn serve_udp(shared: Arc<Shared>, socket: Socket, server: Ipv4A
     }
 }
 
-pub(super) async fn serve_tcp(shared: Arc<Shared>, socket: Socket, server: Ipv4Addr) -> io::Result<()> {
+pub(super) async fn serve_tcp(shared: Arc<Shared>, socket: Socket, server: IpAddr) -> io::Result<()> {
     let listener = TcpListener::from_std(socket.into())?;
     loop {
         let (stream, address) = accept(&listener, &shared.dns_connections).await;

@@ -1,11 +1,11 @@
 //! Reading the host's interfaces, routes and loaders, and hearing when they change.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use anyhow::Context;
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType};
@@ -15,7 +15,7 @@ use rackboot_netboot::config::Config;
 use rackboot_netboot::site::{Host, Link, Site};
 use tokio::io::unix::AsyncFd;
 
-use super::batch::watch;
+use super::socket::watch;
 
 /// Fits a configuration to the host as it is now.
 pub fn fit(config: Config) -> anyhow::Result<Site> {
@@ -32,9 +32,18 @@ fn survey(config: &Config) -> io::Result<Host> {
     Ok(Host {
         links: links()?,
         routes: relayed.filter_map(|subnet| Some((subnet, source_toward(subnet)?))).collect(),
-        loaders: Loaders::find(|name| config.loader_dir.join(name).is_file()),
+        loaders: loaders(config),
         has_probe: PROBE_FILES.iter().all(|name| config.probe_dir.join(name).is_file()),
     })
+}
+
+pub fn loaders(config: &Config) -> Loaders {
+    let entries = std::fs::read_dir(&config.extra_loader_dir).into_iter().flatten().flatten();
+    Loaders::find(
+        config,
+        entries.filter_map(|entry| entry.file_name().into_string().ok()),
+        std::path::Path::is_file,
+    )
 }
 
 fn links() -> io::Result<Vec<Link>> {
@@ -48,32 +57,45 @@ fn links() -> io::Result<Vec<Link>> {
             links.push(Link { name: name.into(), index, has_carrier, ..Link::default() });
             links.len() - 1
         });
-        let ipv4 =
-            |address: Option<socket::SockaddrStorage>| address?.as_sockaddr_in().map(|address| address.ip());
+        let ip = |address: Option<socket::SockaddrStorage>| {
+            let of_ipv4 = address?.as_sockaddr_in().map(|address| IpAddr::V4(address.ip()));
+            of_ipv4.or(address?.as_sockaddr_in6().map(|address| address.ip().into()))
+        };
         if let Some(hardware) = entry.address.as_ref().and_then(|address| address.as_link_addr()) {
             links[position].mac =
                 hardware.addr().filter(|_| hardware.hatype() == libc::ARPHRD_ETHER).map(Mac);
-        } else if let Some((address, mask)) = ipv4(entry.address).zip(ipv4(entry.netmask)) {
-            links[position].addresses.extend(Ipv4Net::with_netmask(address, mask));
+        } else if let Some((address, mask)) = ip(entry.address).zip(ip(entry.netmask)) {
+            links[position].addresses.extend(IpNet::with_netmask(address, mask));
         }
     }
-    links.iter_mut().for_each(|link| link.addresses.sort_by_key(|address| address.addr().is_link_local()));
+    // The kernel has no primary IPv6 address, and lists the newest first.
+    let rank = |address: &IpNet| match address.addr() {
+        IpAddr::V4(address) => (address.is_link_local(), None),
+        IpAddr::V6(address) => (address.is_unicast_link_local(), Some(address)),
+    };
+    links.iter_mut().for_each(|link| link.addresses.sort_by_key(rank));
     Ok(links)
 }
 
 /// Connecting a UDP socket only looks up the route; nothing is sent.
-fn source_toward(subnet: Ipv4Net) -> Option<Ipv4Addr> {
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).ok()?;
-    socket.connect((subnet.hosts().next()?, rackboot_netboot::dhcp::CLIENT_PORT)).ok()?;
-    match socket.local_addr().ok()?.ip() {
-        IpAddr::V4(address) => Some(address),
-        IpAddr::V6(_) => None,
-    }
+fn source_toward(subnet: IpNet) -> Option<IpAddr> {
+    let any = if subnet.addr().is_ipv4() {
+        IpAddr::from(Ipv4Addr::UNSPECIFIED)
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
+    let socket = UdpSocket::bind((any, 0)).ok()?;
+    socket.connect((subnet.hosts().next()?, rackboot_netboot::dhcp::v4::CLIENT_PORT)).ok()?;
+    Some(socket.local_addr().ok()?.ip())
 }
 
 /// The kernel's limit on its table of neighbours. It cannot be read inside a network namespace.
-pub fn neighbour_limit() -> Option<usize> {
-    std::fs::read_to_string("/proc/sys/net/ipv4/neigh/default/gc_thresh3").ok()?.trim().parse().ok()
+pub fn neighbour_limit(version: &str) -> Option<usize> {
+    std::fs::read_to_string(format!("/proc/sys/net/{version}/neigh/default/gc_thresh3"))
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
 }
 
 pub struct Watcher(AsyncFd<OwnedFd>);
@@ -83,7 +105,11 @@ impl Watcher {
         let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
         let netlink =
             socket::socket(AddressFamily::Netlink, SockType::Raw, flags, SockProtocol::NetlinkRoute)?;
-        let groups = libc::RTMGRP_LINK | libc::RTMGRP_IPV4_IFADDR | libc::RTMGRP_IPV4_ROUTE;
+        let groups = libc::RTMGRP_LINK
+            | libc::RTMGRP_IPV4_IFADDR
+            | libc::RTMGRP_IPV4_ROUTE
+            | libc::RTMGRP_IPV6_IFADDR
+            | libc::RTMGRP_IPV6_ROUTE;
         socket::bind(netlink.as_raw_fd(), &NetlinkAddr::new(0, groups as u32))?;
         watch(netlink).map(Self)
     }

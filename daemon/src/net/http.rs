@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -61,7 +61,7 @@ pub(super) async fn serve(shared: Arc<Shared>, socket: Socket) -> io::Result<()>
 struct Connection {
     shared: Arc<Shared>,
     stream: TcpStream,
-    client: Ipv4Addr,
+    client: IpAddr,
     received: Vec<u8>,
 }
 

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use nix::sys::socket::{setsockopt, sockopt};
-use rackboot_netboot::site::Site;
-use socket2::{Domain, Socket, Type};
+use rackboot_netboot::dhcp::{Door, v4, v6};
+use rackboot_netboot::site::{Network, Site};
+use socket2::{Domain, Protocol, SockFilter, Socket, Type};
 use tokio::task::JoinHandle;
 
-use super::{batch, dhcp, dns, http, tftp};
+use super::socket::bind_to_link;
+use super::{advertising, dhcp, dns, http, tftp};
 use crate::serve::{Lanes, Shared, metrics};
 
 /// Room for a whole rack's requests at once. The kernel caps it at `net.core.rmem_max` and `wmem_max`.
@@ -22,30 +24,51 @@ const BACKLOG: i32 = 8192;
 /// Unicast services bind single addresses, so they sit beside a resolver or web server on the host's others.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Listener {
-    /// On one link, by index and name; or on all, since a relay's packets can arrive anywhere.
-    Dhcp(Option<(u32, String)>),
+    /// On these links, or on one if its name is given. A relay's packets can arrive anywhere.
+    Dhcp(Door, Option<String>, Vec<u32>),
+    DhcpFrames(u32, String),
+    Advertising(u32, String),
     Arp(u32, String),
-    DnsUdp(SocketAddrV4),
-    DnsTcp(SocketAddrV4),
-    Tftp(SocketAddrV4),
-    Http(SocketAddrV4),
+    DnsUdp(SocketAddr),
+    DnsTcp(SocketAddr),
+    Tftp(SocketAddr),
+    Http(SocketAddr),
     Metrics(SocketAddr),
 }
 
 fn wanted_by(site: &Site) -> Vec<Listener> {
-    let mut wanted: Vec<Listener> =
-        match site.config.networks.iter().any(|network| network.interface.is_none()) {
-            true => vec![Listener::Dhcp(None)],
-            false => {
-                let links = site.networks.iter().filter_map(|network| network.link.as_ref());
-                links.map(|link| Listener::Dhcp(Some((link.index, link.name.clone())))).collect()
-            }
-        };
-    let ethernets =
-        site.networks.iter().filter_map(|network| network.link.as_ref().filter(|link| link.mac.is_some()));
-    wanted.extend(ethernets.map(|link| Listener::Arp(link.index, link.name.clone())));
+    let links = |is_wanted: &dyn Fn(&Network) -> bool| {
+        let links = site
+            .networks
+            .iter()
+            .filter(|network| is_wanted(network))
+            .filter_map(|network| network.link.as_ref());
+        links.map(|link| (link.index, link.name.clone())).collect::<BTreeMap<_, _>>()
+    };
+    let mut wanted = Vec::new();
+    for door in [Door::V4, Door::Pxe, Door::V6] {
+        let fits = |is_ipv4: bool, proxy: bool| is_ipv4 == (door != Door::V6) && (proxy || door != Door::Pxe);
+        let own = links(&|network| fits(network.is_ipv4(), network.subnet.proxy));
+        match site.config.networks.iter().any(|one| one.interface.is_none() && fits(one.is_ipv4(), one.proxy))
+        {
+            true => wanted.push(Listener::Dhcp(
+                door,
+                None,
+                own.into_keys().filter(|_| door == Door::V6).collect(),
+            )),
+            false => wanted
+                .extend(own.into_iter().map(|(index, name)| Listener::Dhcp(door, Some(name), vec![index]))),
+        }
+    }
+    let is_ethernet = |network: &Network| network.link.as_ref().is_some_and(|link| link.mac.is_some());
+    let mut add = |listener: fn(u32, String) -> Listener, is_wanted: &dyn Fn(&Network) -> bool| {
+        wanted.extend(links(is_wanted).into_iter().map(|(index, name)| listener(index, name)));
+    };
+    add(Listener::Arp, &|network| is_ethernet(network) && network.is_ipv4());
+    add(Listener::DhcpFrames, &|network| is_ethernet(network) && !network.is_ipv4());
+    add(Listener::Advertising, &|network| network.advertises);
     for address in site.service_addresses() {
-        let at = |port| SocketAddrV4::new(address, port);
+        let at = |port| SocketAddr::new(address, port);
         let (dns, tftp) = (at(rackboot_netboot::dns::PORT), at(rackboot_netboot::tftp::PORT));
         wanted.extend([
             Listener::DnsUdp(dns),
@@ -93,31 +116,88 @@ impl Listeners {
     fn start(&self, listener: &Listener) -> io::Result<JoinHandle<io::Result<()>>> {
         let (shared, lanes) = (self.shared.clone(), &self.lanes);
         Ok(match *listener {
-            Listener::Dhcp(ref link) => {
-                let any = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, rackboot_netboot::dhcp::SERVER_PORT);
-                let socket = udp(any, link.as_ref().map(|(_, name)| name.as_str()))?;
-                socket.set_broadcast(true)?;
-                setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?;
-                lanes.answers.spawn(dhcp::serve(shared, socket, buffered(Domain::PACKET, Type::RAW)?))
+            Listener::Dhcp(door, ref name, ref links) => {
+                let any = if door == Door::V6 {
+                    IpAddr::from(Ipv6Addr::UNSPECIFIED)
+                } else {
+                    Ipv4Addr::UNSPECIFIED.into()
+                };
+                let socket = udp((any, port_of(door)).into(), name.as_deref())?;
+                if door == Door::V6 {
+                    setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?;
+                    for group in v6::GROUPS {
+                        links.iter().try_for_each(|&link| socket.join_multicast_v6(&group, link))?;
+                    }
+                } else {
+                    socket.set_broadcast(true)?;
+                    setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?;
+                }
+                lanes.answers.spawn(dhcp::serve(
+                    shared,
+                    door,
+                    None,
+                    socket,
+                    buffered(Domain::PACKET, Type::RAW)?,
+                ))
+            }
+            Listener::DhcpFrames(link, _) => {
+                let socket = buffered(Domain::PACKET, Type::RAW)?;
+                socket.attach_filter(&dhcpv6_filter(link))?;
+                bind_to_link(&socket, link, libc::ETH_P_IPV6 as u16)?;
+                let raw = socket.try_clone()?;
+                lanes.answers.spawn(dhcp::serve(shared, Door::V6Frames, Some(link), socket, raw))
+            }
+            Listener::Advertising(link, ref name) => {
+                let socket = Socket::new(Domain::IPV6, Type::RAW.nonblocking(), Some(Protocol::ICMPV6))?;
+                socket.bind_device(Some(name.as_bytes()))?;
+                socket.join_multicast_v6(&v6::ALL_ROUTERS, link)?;
+                // Nodes take an advertisement only with this, and we must not take our own.
+                socket.set_multicast_hops_v6(255)?;
+                socket.set_multicast_loop_v6(false)?;
+                lanes.control.spawn(advertising::serve(shared, socket, link))
             }
             Listener::Arp(link, _) => {
                 let socket = buffered(Domain::PACKET, Type::RAW)?;
-                batch::bind_to_link(&socket, link, libc::ETH_P_ARP as u16)?;
+                bind_to_link(&socket, link, libc::ETH_P_ARP as u16)?;
                 lanes.answers.spawn(dhcp::watch_arp(shared, socket, link))
             }
             Listener::DnsUdp(address) => {
-                lanes.answers.spawn(dns::serve_udp(shared, udp(address, None)?, *address.ip()))
+                lanes.answers.spawn(dns::serve_udp(shared, udp(address, None)?, address.ip()))
             }
             Listener::DnsTcp(address) => {
-                lanes.control.spawn(dns::serve_tcp(shared, tcp(address.into())?, *address.ip()))
+                lanes.control.spawn(dns::serve_tcp(shared, tcp(address)?, address.ip()))
             }
             Listener::Tftp(address) => {
-                lanes.tftp.spawn(tftp::serve(shared, udp(address, None)?, *address.ip()))
+                lanes.tftp.spawn(tftp::serve(shared, udp(address, None)?, address.ip()))
             }
-            Listener::Http(address) => lanes.http.spawn(http::serve(shared, tcp(address.into())?)),
+            Listener::Http(address) => lanes.http.spawn(http::serve(shared, tcp(address)?)),
             Listener::Metrics(address) => lanes.control.spawn(metrics::serve(shared, tcp(address)?.into())),
         })
     }
+}
+
+fn port_of(door: Door) -> u16 {
+    match door {
+        Door::V4 => v4::SERVER_PORT,
+        Door::Pxe => v4::PXE_PORT,
+        Door::V6 | Door::V6Frames => v6::SERVER_PORT,
+    }
+}
+
+/// Lets through only multicasts to our port on this very link. Those of its VLANs would show up too.
+fn dhcpv6_filter(link: u32) -> Vec<SockFilter> {
+    use libc::{BPF_ABS, BPF_B, BPF_H, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SKF_AD_OFF};
+    let checks = [
+        (BPF_B, 14 + 6, libc::IPPROTO_UDP as u32),
+        (BPF_H, 14 + 40 + 2, v6::SERVER_PORT.into()),
+        (BPF_W, SKF_AD_OFF + libc::SKF_AD_PKTTYPE, libc::PACKET_MULTICAST.into()),
+        (BPF_W, SKF_AD_OFF + libc::SKF_AD_IFINDEX, link),
+    ];
+    let step = |code: u32, skip_if_true, value| SockFilter::new(code as u16, skip_if_true, 0, value);
+    let steps = checks.into_iter().flat_map(|(size, at, wanted)| {
+        [step(BPF_LD | size | BPF_ABS, 0, at as u32), step(BPF_JMP | BPF_JEQ, 1, wanted), step(BPF_RET, 0, 0)]
+    });
+    steps.chain([step(BPF_RET, 0, u32::MAX)]).collect()
 }
 
 fn buffered(domain: Domain, kind: Type) -> io::Result<Socket> {
@@ -130,8 +210,13 @@ fn buffered(domain: Domain, kind: Type) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn udp(address: SocketAddrV4, link: Option<&str>) -> io::Result<Socket> {
-    let socket = buffered(Domain::IPV4, Type::DGRAM)?;
+fn udp(address: SocketAddr, link: Option<&str>) -> io::Result<Socket> {
+    let socket = buffered(Domain::for_address(address), Type::DGRAM)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+        // A new address cannot be bound until the kernel has found it to be unique.
+        socket.set_freebind_v6(true)?;
+    }
     if let Some(name) = link {
         socket.bind_device(Some(name.as_bytes()))?;
     }
@@ -154,7 +239,8 @@ fn tcp(address: SocketAddr) -> io::Result<Socket> {
 impl Listener {
     fn explain(&self, error: &io::Error) -> anyhow::Error {
         let (flags, port, instead) = match self {
-            Self::Dhcp(_) | Self::Arp(..) => ("u", rackboot_netboot::dhcp::SERVER_PORT, ""),
+            Self::Dhcp(door, ..) => ("u", port_of(*door), ""),
+            Self::Arp(..) | Self::DhcpFrames(..) | Self::Advertising(..) => ("u", v4::SERVER_PORT, ""),
             Self::DnsUdp(address) | Self::Tftp(address) => ("u", address.port(), ""),
             Self::DnsTcp(address) => ("t", address.port(), ""),
             Self::Http(address) => ("t", address.port(), ", or set http_port"),
@@ -177,8 +263,10 @@ impl Listener {
 impl fmt::Display for Listener {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Dhcp(Some((_, name))) => write!(f, "DHCP on {name}, port 67"),
-            Self::Dhcp(None) => f.write_str("DHCP on port 67"),
+            Self::Dhcp(door, Some(name), _) => write!(f, "DHCP on {name}, port {}", port_of(*door)),
+            Self::Dhcp(door, None, _) => write!(f, "DHCP on port {}", port_of(*door)),
+            Self::DhcpFrames(_, name) => write!(f, "DHCPv6 on {name}"),
+            Self::Advertising(_, name) => write!(f, "router advertisements on {name}"),
             Self::Arp(_, name) => write!(f, "ARP on {name}"),
             Self::DnsUdp(address) | Self::DnsTcp(address) => write!(f, "DNS on {address}"),
             Self::Tftp(address) => write!(f, "TFTP on {address}"),
@@ -188,16 +276,16 @@ impl fmt::Display for Listener {
     }
 }
 
-/// Accepts the next IPv4 connection. While `slots` are full, clients wait in the backlog and get no error.
+/// Accepts the next connection. While `slots` are full, clients wait in the backlog and get no error.
 pub(super) async fn accept(
     listener: &tokio::net::TcpListener,
     slots: &super::Slots,
-) -> (tokio::net::TcpStream, Ipv4Addr) {
+) -> (tokio::net::TcpStream, IpAddr) {
     loop {
         if !slots.is_full()
-            && let Ok((stream, SocketAddr::V4(client))) = listener.accept().await
+            && let Ok((stream, client)) = listener.accept().await
         {
-            return (stream, *client.ip());
+            return (stream, client.ip());
         }
         tokio::time::sleep(std::time::Duration::from_millis(20)).await;
     }

@@ -1,6 +1,6 @@
 //! Places for connections and transfers, which are given back when they are dropped.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use rackboot_netboot::site::Site;
 
 pub struct Slots(Mutex<Quota>);
 
-pub struct Slot(Arc<Slots>, Ipv4Addr);
+pub struct Slot(Arc<Slots>, IpAddr);
 
 impl Slots {
     pub fn new(limit: usize, limit_per_client: usize) -> Arc<Self> {
@@ -25,8 +25,8 @@ impl Slots {
     }
 
     /// All clients outside the served subnets count as one, so that they cannot crowd out the nodes.
-    pub fn take(self: &Arc<Self>, client: Ipv4Addr, site: &Site) -> Option<Slot> {
-        let client = if site.serves(client) { client } else { Ipv4Addr::UNSPECIFIED };
+    pub fn take(self: &Arc<Self>, client: IpAddr, site: &Site) -> Option<Slot> {
+        let client = if site.serves(client) { client } else { Ipv4Addr::UNSPECIFIED.into() };
         self.0.lock().take(client).then(|| Slot(self.clone(), client))
     }
 }

@@ -13,10 +13,11 @@ use rackboot_contract::api::{
 use rackboot_contract::features::SheetStore;
 use rackboot_contract::hardware::Summary;
 use rackboot_contract::hardware::devices::Device;
-use rackboot_contract::inventory::{NodeRef, PortRef};
+use rackboot_contract::inventory::NodeRef;
 use rackboot_contract::model::{Digest, Name, NodeId};
-use rackboot_netboot::boot::Script;
+use rackboot_netboot::boot::{Dialect, Script, signed_loader_of};
 use rackboot_netboot::event::Subject;
+use rackboot_netboot::tables::Asker;
 use rackboot_netboot::tables::Tables;
 
 use super::viewer::Viewer;
@@ -78,12 +79,15 @@ impl Backend for Shared {
     ) -> Result<Rendering, Error> {
         let (mut rendering, tables) =
             (views::rendering(&snapshot.intent, &snapshot.addressing, node, wanted)?, self.tables.load());
-        let address = node
-            .boot_ports()
-            .filter_map(PortRef::ip)
-            .find(|&address| tables.site.network_of(address).is_some());
-        if let Some(address) = address.filter(|_| wanted.profile.is_none()) {
-            rendering.script = Script::for_address(&tables, address).map(|script| script.text);
+        let way = snapshot
+            .addressing
+            .ways_to_boot(node)
+            .find(|(.., address)| tables.site.network_of(*address).is_some());
+        if let Some((port, _, address)) = way.filter(|_| wanted.profile.is_none()) {
+            let dialect = signed_loader_of(&tables.intent, node).map_or(Dialect::Ipxe, |_| Dialect::Grub);
+            let (asker, detect) =
+                (Asker { address, port: Some(port) }, |kernel: &_| self.artifacts.architecture_of(kernel));
+            rendering.script = Script::for_node(&tables, asker, dialect, &detect).map(|script| script.text);
             if let Some(copies) = node.xname().map(|xname| self.copies.read(xname)).transpose()?.flatten() {
                 let content = || copies.served(wanted.document.as_deref()?, &tables.site, address);
                 rendering.content = rendering.content.or_else(content);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -284,7 +284,7 @@ impl IntentStore for Editing<'_> {
         Ok(snapshot_of(&self.shared.tables.load()))
     }
 
-    fn leases_outside_pools(&self) -> BTreeMap<Ipv4Addr, Mac> {
+    fn leases_outside_pools(&self) -> BTreeMap<IpAddr, Mac> {
         let (tables, now) = (self.shared.tables.load(), self.shared.clock.now());
         let pools = || tables.site.addressing.subnets.iter().filter_map(|subnet| subnet.pool);
         let dhcp = self.shared.dhcp.lock();

@@ -3,7 +3,7 @@
 //! Locks are taken in the order of the fields. Only the locks of files are ever held across I/O, and no packet loop
 //! takes those. The hardware's file comes before `dhcp`.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::SyncSender;
@@ -15,12 +15,12 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 use rackboot_admin::artifacts::Artifacts;
 use rackboot_admin::process;
-use rackboot_contract::model::Digest;
+use rackboot_contract::model::{Architecture, Digest, NodeId};
 use rackboot_netboot::boot::Chainloads;
 use rackboot_netboot::dhcp::{self, Leases};
-use rackboot_netboot::event::{Event, Ignored, Lookup, Protocol};
+use rackboot_netboot::event::{Event, Ignored, Lookup, Protocol, Subject};
 use rackboot_netboot::site::Site;
-use rackboot_netboot::tables::Tables;
+use rackboot_netboot::tables::{Asker, Tables};
 
 use super::conditions::{Check, Conditions};
 use super::editing::GuardedIntent;
@@ -40,6 +40,8 @@ pub struct Shared {
     pub(super) intent_file: Mutex<GuardedIntent>,
     pub dhcp: Mutex<dhcp::Server>,
     pub chainloads: Mutex<Chainloads>,
+    /// The nodes whose loaders have found no kernel, each with its architecture.
+    pub without_kernel: Mutex<HashMap<NodeId, Architecture>>,
     pub dns: DnsState,
     pub history: History,
     pub sync: Sync,
@@ -115,6 +117,7 @@ impl Shared {
             intent_file: Mutex::new(GuardedIntent::new(state.intent())),
             dhcp: Mutex::new(dhcp::Server::new(leases)),
             chainloads: Mutex::default(),
+            without_kernel: Mutex::default(),
             dns: DnsState::new(tokio::runtime::Handle::current()),
             history: History::new(state.history()),
             sync: Sync::default(),
@@ -139,17 +142,27 @@ impl Shared {
         Ok(shared)
     }
 
+    pub fn asker<'a>(&self, tables: &'a Tables, client: IpAddr) -> Asker<'a> {
+        tables.asker(client, || {
+            self.dhcp
+                .lock()
+                .leases()
+                .get(client)
+                .filter(|lease| lease.is_live(self.clock.now()))
+                .map(|lease| lease.mac)
+        })
+    }
+
     /// Records an event on the timeline of whoever has `client`.
-    pub fn record_from(&self, client: Ipv4Addr, event: Event) {
+    pub fn record_from(&self, client: IpAddr, event: Event) {
         let tables = self.tables.load();
-        let subject = tables
-            .reserved_for(client)
-            .unwrap_or_else(|| tables.subject_at(client, self.dhcp.lock().leases()));
+        let known = self.asker(&tables, client).port.map(Subject::from);
+        let subject = known.unwrap_or_else(|| tables.subject_at(client, self.dhcp.lock().leases()));
         self.history.recorder().record(subject, event);
     }
 
     /// Takes one of `slots` for `client`, or records why it gets no answer.
-    pub fn admit(&self, slots: &Arc<Slots>, client: Ipv4Addr, protocol: Protocol) -> Option<Slot> {
+    pub fn admit(&self, slots: &Arc<Slots>, client: IpAddr, protocol: Protocol) -> Option<Slot> {
         let slot = slots.take(client, &self.tables.load().site);
         if slot.is_none() {
             self.record_from(client, Event::Ignored { protocol, reason: Ignored::Busy });

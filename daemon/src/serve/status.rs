@@ -64,6 +64,7 @@ pub fn leases(shared: &Shared) -> Vec<LeaseView> {
             LeaseState::Bound => "bound",
             LeaseState::Declined => "declined",
             LeaseState::InUse => "in-use",
+            LeaseState::Foreign => "foreign",
         };
         let seconds_left = lease.until - now.as_secs() as u32 - 1;
         Some(LeaseView {

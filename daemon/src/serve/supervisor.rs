@@ -1,5 +1,6 @@
 //! Keeps the tables and the sockets in step with the configuration and the host.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,7 +75,7 @@ impl Supervisor {
         self.shared
             .conditions
             .report(Check::NetworksServed, &if waiting.is_empty() { Ok(()) } else { Err(waiting) });
-        self.shared.conditions.report(Check::LoadersPresent, &site.check_loader(None));
+        self.shared.conditions.report(Check::LoadersPresent, &site.host.loaders.check(None, None));
         self.shared.conditions.report(Check::ProbePresent, &site.check_probe());
     }
 
@@ -129,17 +130,27 @@ impl Supervisor {
         let (shared, tables) = (&self.shared, self.shared.tables.load_full());
         let now = shared.clock.now();
         shared.chainloads.lock().sweep(now);
-        let leases = {
-            let mut dhcp = shared.dhcp.lock();
-            dhcp.sweep(now);
-            dhcp.leases().records().len()
+        shared.dhcp.lock().sweep(now);
+        let fit = |(version, is_ipv4): (&str, bool)| {
+            let is_counted = |address: &IpAddr| {
+                address.is_ipv4() == is_ipv4
+                    && tables.site.network_of(*address).is_some_and(|network| network.link.is_some())
+            };
+            let leases = shared
+                .dhcp
+                .lock()
+                .leases()
+                .records()
+                .iter()
+                .filter(|lease| is_counted(&lease.address))
+                .count();
+            let ports = tables.intent.inventory.nodes().flat_map(|node| node.ports());
+            let machines = leases + ports.flat_map(|port| port.addresses()).filter(is_counted).count();
+            neighbours_fit(machines, host::neighbour_limit(version))
         };
-        let is_on_link =
-            |address| tables.site.network_of(address).is_some_and(|network| network.link.is_some());
-        let ports = tables.intent.inventory.nodes().flat_map(|node| node.ports());
-        let machines =
-            leases + ports.filter_map(|port| port.ip()).filter(|&address| is_on_link(address)).count();
-        shared.conditions.report(Check::NeighboursFit, &neighbours_fit(machines, host::neighbour_limit()));
+        shared
+            .conditions
+            .report(Check::NeighboursFit, &[("ipv4", true), ("ipv6", false)].into_iter().try_for_each(fit));
 
         if self.tending_files.as_ref().is_none_or(JoinHandle::is_finished) && now >= self.files_due {
             self.files_due = now + FILE_INTERVAL;

@@ -1,16 +1,17 @@
 //! What nodes boot next, and whether they can with the uplink cut.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
 
 use rackboot_admin::artifacts::Fault;
 use rackboot_admin::{Backend, Snapshot, views};
 use rackboot_contract::api::{Boots, InstallGroup, InstallView, NextBoot, Obstacle, Readiness};
 use rackboot_contract::intent::Resolution;
-use rackboot_contract::inventory::{NodeRef, PortRef};
-use rackboot_contract::model::Revision;
+use rackboot_contract::inventory::NodeRef;
+use rackboot_contract::model::{Architecture, BootFile, Digest, FileRole, Revision};
 use rackboot_contract::selector::fold;
 use rackboot_contract::template::root_hosts;
-use rackboot_netboot::boot::COPIES_FOLDER;
+use rackboot_netboot::boot::{COPIES_FOLDER, signed_loader_of};
 
 use super::Shared;
 use crate::sync;
@@ -23,6 +24,8 @@ pub(super) struct Viewer<'a> {
     snapshot: &'a Snapshot,
     /// By profile name and revision.
     file_faults: HashMap<(&'a str, u32), String>,
+    /// What the kernels that are served say that they run on.
+    kernels: HashMap<Digest, Option<Architecture>>,
     expects_documents: bool,
 }
 
@@ -51,10 +54,13 @@ impl<'a> Viewer<'a> {
         let fault_of = |revision: &'a Revision| {
             Some(((&*revision.profile.name, revision.number), file_fault(revision, shared)?))
         };
+        let files = snapshot.intent.served_revisions().flat_map(|revision| revision.profile.boot_files());
+        let kernels = files.filter(|(place, _)| place.role == FileRole::Kernel);
         Self {
             shared,
             snapshot,
             expects_documents: shared.sync.expects_documents(),
+            kernels: kernels.map(|(_, file)| (file.sha256, shared.artifacts.architecture_of(file))).collect(),
             file_faults: snapshot.intent.served_revisions().filter_map(fault_of).collect(),
         }
     }
@@ -62,25 +68,46 @@ impl<'a> Viewer<'a> {
     /// What on the server's side keeps `node` from reaching its boot script.
     fn network_obstacle(&self, node: NodeRef<'_>) -> Option<String> {
         let site = &self.shared.tables.load().site;
-        let obstacle_of = |port: PortRef<'_>| {
-            let address = port.ip()?;
-            if let Some(cause) = site.addressing.unservable(address) {
-                return Some(format!("the address {cause}"));
-            }
+        let waiting = |address: IpAddr| {
             site.views
                 .iter()
                 .find(|view| view.subnet.is_some_and(|subnet| subnet.contains(&address)))?
                 .waiting
                 .clone()
         };
-        // One interface that works is enough.
-        match node.boot_ports().map(obstacle_of).min() {
+        let obstacle_of = |address| match site.addressing.unservable(address) {
+            Some(cause) => Some(format!("the address {cause}")),
+            None => waiting(address),
+        };
+        let reserved = node.boot_ports().flat_map(|port| port.addresses()).map(obstacle_of);
+        let by_proxy = || site.addressing.ways_to_boot(node).next().map(|(.., address)| waiting(address));
+        // One address that works is enough.
+        match reserved.min().or_else(by_proxy) {
             None if node.is_declared() => {
                 Some("its machine has not been found yet; see `rackboot discover check`".into())
             }
             None => Some("no interface has both a MAC and an address".into()),
-            Some(obstacle) => obstacle.or_else(|| site.check_loader(node.firmware()).err()),
+            Some(obstacle) => obstacle.or_else(|| {
+                site.host.loaders.check(node.firmware(), signed_loader_of(&self.snapshot.intent, node)).err()
+            }),
         }
+    }
+
+    /// A kernel for another architecture than it is said to be for, or none for the node's, as far as that is known.
+    fn kernel_fault(&self, node: NodeRef<'_>, Revision { profile, .. }: &Revision) -> Option<String> {
+        let detect = |kernel: &BootFile| self.kernels.get(&kernel.sha256).copied().flatten();
+        let own = node
+            .firmware()
+            .map(Architecture::from)
+            .or_else(|| self.shared.without_kernel.lock().get(&node.id()).copied());
+        let mut needed = own
+            .into_iter()
+            .chain(profile.sets().filter(|_| own.is_none()).filter_map(|set| profile.architecture_of(set)));
+        let lacking = needed.find(|&architecture| !profile.runs_on(architecture, &detect))?;
+        Some(format!(
+            "profile {name} has no kernel for {lacking}; give one with `rackboot profile set {name} --arch {lacking} --kernel ...`",
+            name = profile.name
+        ))
     }
 
     pub fn next_boot(&self, node: NodeRef<'_>) -> NextBoot {
@@ -103,8 +130,12 @@ impl<'a> Viewer<'a> {
             (is_reader && self.shared.copies.fingerprint(node.xname()?).is_none())
                 .then(|| sync::status::LACKS_DOCUMENTS.into())
         };
-        let obstacle =
-            self.network_obstacle(node).or_else(file_fault).or_else(cmdline_fault).or_else(documents_fault);
+        let obstacle = self
+            .network_obstacle(node)
+            .or_else(file_fault)
+            .or_else(|| self.kernel_fault(node, &live.revision))
+            .or_else(cmdline_fault)
+            .or_else(documents_fault);
         NextBoot { cmdline: cmdline.and_then(Result::ok), obstacle, ..views::next_boot(resolution) }
     }
 }

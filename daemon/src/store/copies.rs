@@ -1,7 +1,7 @@
 //! The cloud-init documents that were copied from OpenCHAMI, in a file of their own. Equal ones are kept once.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use hashbrown::{HashMap, HashSet};
@@ -34,7 +34,7 @@ pub struct Copies<T = String> {
 
 impl Copies {
     /// As the node at `client` gets it: pointing to us, and not to the server that it came from.
-    pub fn served(&self, name: &str, site: &Site, client: Ipv4Addr) -> Option<String> {
+    pub fn served(&self, name: &str, site: &Site, client: IpAddr) -> Option<String> {
         let own = format!(
             "{}/{}",
             site.addressing.origin(site.network_of(client)?.server),

@@ -1,6 +1,6 @@
 //! Pool leases on disk, by address, with the service clock that their times refer to.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,9 +11,21 @@ use serde::{Deserialize, Serialize};
 
 use super::{Database, decode, encode};
 
-const LEASES: TableDefinition<u32, &[u8]> = TableDefinition::new("leases");
+/// An IPv4 address is its own number. No IPv6 address of a pool is that low.
+const LEASES: TableDefinition<u128, &[u8]> = TableDefinition::new("leases");
 /// The clock is a row of the same table, which keeps a commit to one tree. No lease has this address.
-const CLOCK_KEY: u32 = u32::MAX;
+const CLOCK_KEY: u128 = u32::MAX as u128;
+
+fn key_of(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
+fn address_at(key: u128) -> IpAddr {
+    key.try_into().map_or(Ipv6Addr::from_bits(key).into(), |bits| Ipv4Addr::from_bits(bits).into())
+}
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -38,7 +50,7 @@ impl LeaseFile {
                     Record::LeaseV1 { mac, is_declined, until, hostname } => {
                         let state = if is_declined { LeaseState::Declined } else { LeaseState::Bound };
                         leases.push(Lease {
-                            address: Ipv4Addr::from_bits(address),
+                            address: address_at(address),
                             mac: Mac(mac),
                             state,
                             until,
@@ -57,7 +69,7 @@ impl LeaseFile {
         let rows = leases.into_iter().map(|Lease { address, mac, state, until, hostname }| {
             let is_declined = *state == LeaseState::Declined;
             (
-                address.to_bits(),
+                key_of(*address),
                 Record::LeaseV1 { mac: mac.0, is_declined, until: *until, hostname: hostname.clone() },
             )
         });

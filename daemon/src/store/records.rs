@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use rackboot_contract::model::{
-    Bmc, BootFile, Digest, Firmware, Interface, Key, LocalBoot, Mac, Name, Node, Profile, ProfileHistory,
-    Revision, SwitchPort,
+    Architecture, Bmc, BootFile, Digest, FileSet, Firmware, Interface, Key, Loader, LocalBoot, Mac, Name,
+    Node, Profile, ProfileHistory, Revision, SwitchPort,
 };
 use rackboot_contract::selector::Selector;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,7 @@ pub(super) enum NodeRecord {
         serial: Option<String>,
         profile: Option<Name>,
         firmware: Option<Firmware>,
+        loader: Option<Loader>,
         local_boot: Option<LocalBoot>,
         adopted: bool,
         labels: BTreeMap<Key, String>,
@@ -45,6 +46,7 @@ impl From<Node> for NodeRecord {
             serial,
             profile,
             firmware,
+            loader,
             local_boot,
             adopted,
             labels,
@@ -67,6 +69,7 @@ impl From<Node> for NodeRecord {
             serial,
             profile,
             firmware,
+            loader,
             local_boot,
             adopted,
             labels,
@@ -86,6 +89,7 @@ impl From<NodeRecord> for Node {
             serial,
             profile,
             firmware,
+            loader,
             local_boot,
             adopted,
             labels,
@@ -111,6 +115,7 @@ impl From<NodeRecord> for Node {
             serial,
             profile,
             firmware,
+            loader,
             local_boot,
             adopted,
             labels,
@@ -128,15 +133,19 @@ pub(super) enum ProfileRecord {
 pub(super) struct RevisionV1 {
     number: u32,
     created_unix_ms: u64,
-    kernel: FileV1,
-    initrds: Vec<FileV1>,
-    files: BTreeMap<Key, FileV1>,
+    own: SetV1,
+    arch: Option<Architecture>,
+    architectures: BTreeMap<Architecture, SetV1>,
+    loader: Option<Loader>,
     cmdline: String,
     select: Option<Selector>,
     priority: i32,
     templates: BTreeMap<Key, String>,
     install: bool,
 }
+
+#[derive(Serialize, Deserialize)]
+struct SetV1(FileV1, Vec<FileV1>, BTreeMap<Key, FileV1>);
 
 #[derive(Serialize, Deserialize)]
 struct FileV1 {
@@ -153,19 +162,31 @@ pub(super) enum InterimRecord {
 
 impl From<Revision> for RevisionV1 {
     fn from(Revision { number, created_unix_ms, profile }: Revision) -> Self {
-        let Profile { name: _, kernel, initrds, files, cmdline, select, priority, templates, install } =
-            profile.map_files(|BootFile { source, sha256, size, link }| FileV1 {
-                source,
-                sha256: sha256.0,
-                size,
-                link,
-            });
-        Self {
-            number,
-            created_unix_ms,
+        let file = |BootFile { source, sha256, size, link }| FileV1 { source, sha256: sha256.0, size, link };
+        let Profile {
+            name: _,
             kernel,
             initrds,
             files,
+            arch,
+            architectures,
+            loader,
+            cmdline,
+            select,
+            priority,
+            templates,
+            install,
+        } = profile.map_files(file);
+        let set = |(key, FileSet { kernel, initrds, files })| (key, SetV1(kernel, initrds, files));
+        let (own, architectures) =
+            (SetV1(kernel, initrds, files), architectures.into_iter().map(set).collect());
+        Self {
+            number,
+            created_unix_ms,
+            own,
+            arch,
+            architectures,
+            loader,
             cmdline,
             select,
             priority,
@@ -180,33 +201,36 @@ impl RevisionV1 {
         let Self {
             number,
             created_unix_ms,
-            kernel,
-            initrds,
-            files,
+            own,
+            arch,
+            architectures,
+            loader,
             cmdline,
             select,
             priority,
             templates,
             install,
         } = self;
+        let set = |(key, SetV1(kernel, initrds, files))| (key, FileSet { kernel, initrds, files });
+        let (SetV1(kernel, initrds, files), architectures) =
+            (own, architectures.into_iter().map(set).collect());
+        let file =
+            |FileV1 { source, sha256, size, link }| BootFile { source, sha256: Digest(sha256), size, link };
         let profile = Profile {
             name: name.clone(),
             kernel,
             initrds,
             files,
+            arch,
+            architectures,
+            loader,
             cmdline,
             select,
             priority,
             templates,
             install,
-        }
-        .map_files(|FileV1 { source, sha256, size, link }| BootFile {
-            source,
-            sha256: Digest(sha256),
-            size,
-            link,
-        });
-        Revision { number, created_unix_ms, profile }
+        };
+        Revision { number, created_unix_ms, profile: profile.map_files(file) }
     }
 }
 

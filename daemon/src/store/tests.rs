@@ -163,7 +163,7 @@ fn cut_power_everywhere<S: PartialEq + std::fmt::Debug>(
 #[test]
 fn n5_no_power_cut_loses_an_acknowledged_lease() {
     let lease = |number: u32, round: u8| Lease {
-        address: Ipv4Addr::from_bits(0xc612_0000 + number),
+        address: Ipv4Addr::from_bits(0xc612_0000 + number).into(),
         mac: Mac([2, 0, round, 0, (number >> 8) as u8, number as u8]),
         state: LeaseState::Bound,
         until: 1000 + u32::from(round),
@@ -338,11 +338,11 @@ fn write_sample(folder: &Path) -> Value {
     let file = |byte: &str| json!({"source": format!("s3://boot/{byte}"), "sha256": byte.repeat(32), "size": 1000, "link": byte == "cc"});
     let mut history = ProfileHistory { last_number: 4, revisions: Vec::new() };
     for cmdline in ["quiet", "host={{ name }}"] {
-        let profile = json!({"name": "compute", "kernel": file("aa"), "initrds": [file("bb")], "files": {"root": file("cc")}, "cmdline": cmdline, "select": "rack=r1", "priority": -3, "templates": {"user-data": "#cloud-config\n"}});
+        let profile = json!({"name": "compute", "kernel": file("aa"), "initrds": [file("bb")], "files": {"root": file("cc")}, "arch": "x86_64", "architectures": {"arm64": {"kernel": file("dd"), "initrds": [file("bb")], "files": {"root": file("cc")}}}, "loader": "shim", "cmdline": cmdline, "select": "rack=r1", "priority": -3, "templates": {"user-data": "#cloud-config\n"}});
         history.push(serde_json::from_value(profile).unwrap(), 1_800_000_000_000);
     }
     let node = json!({
-        "name": "n1", "aliases": ["x1"], "profile": "compute", "firmware": "uefi-x64", "local_boot": "sanboot",
+        "name": "n1", "aliases": ["x1"], "profile": "compute", "firmware": "uefi-x64", "loader": "shim-other", "local_boot": "sanboot",
         "interfaces": [{"name": "eth0", "mac": "02:00:00:00:00:11", "ip": "192.0.2.11", "ipv6": "2001:db8::11"}, {"name": "ib0", "ip": "203.0.113.11"}],
         "bmc": {"mac": "02:00:00:00:00:b1", "ip": "192.0.2.51", "name": "x1b", "switch_port": "m1:7", "unapproved": true},
         "adopted": true, "switch_port": "sw1:eth1/7", "serial": "SN1", "labels": {"rack": "r1"}, "vars": {"role": "größe"},

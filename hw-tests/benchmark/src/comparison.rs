@@ -12,7 +12,9 @@ use crate::site::KNOWN_NODES;
 use crate::workload::{Sample, Workload};
 
 /// These live through a whole round, so that their memory is read after all the workloads.
-pub const WEIGHED: [Kind; 4] = [Kind::Rackboot, Kind::Joined, Kind::Dnsmasq, Kind::Nginx];
+pub fn is_weighed(workload: Workload, kind: Kind) -> bool {
+    matches!(kind, Kind::Rackboot | Kind::Joined | Kind::Dnsmasq | Kind::Nginx) && !workload.is_ipv6()
+}
 
 /// Each list has an entry for each round.
 #[derive(Default)]
@@ -42,7 +44,11 @@ impl Comparison {
         for contest in pairs.chunk_by(|left, right| left.0 == right.0) {
             // Each round has another server go first.
             for &(workload, kind) in contest.iter().cycle().skip(round).take(contest.len()) {
-                let server = running.remove(&kind).unwrap_or_else(|| Server::start(kind, workload, root));
+                let is_weighed = is_weighed(workload, kind);
+                let server = is_weighed
+                    .then(|| running.remove(&kind))
+                    .flatten()
+                    .unwrap_or_else(|| Server::start(kind, workload, root));
                 eprint!(
                     "Round {}: {}: {} (pid {}): ",
                     round + 1,
@@ -53,7 +59,7 @@ impl Comparison {
                 let sample = workload.measure(&server, KNOWN_NODES, time);
                 eprintln!("{} {} per CPU second", figure(sample.per_cpu_second), workload.unit());
                 self.samples.entry((workload, kind)).or_default().push(sample);
-                if WEIGHED.contains(&kind) {
+                if is_weighed {
                     running.insert(kind, server);
                 }
             }
@@ -83,7 +89,9 @@ impl Comparison {
     /// The PSS in bytes of one rackboot, and of dnsmasq and nginx together, if all served all that they can.
     pub fn memory(&self, rackboot: Kind) -> Option<(f64, f64)> {
         let [rackboot, dnsmasq, nginx] = [rackboot, Kind::Dnsmasq, Kind::Nginx].map(|kind| {
-            let mut workloads = Workload::value_variants().iter().filter(|load| load.is_served_by(kind));
+            let mut workloads = Workload::value_variants()
+                .iter()
+                .filter(|&&load| load.is_served_by(kind) && is_weighed(load, kind));
             let served_all = workloads.all(|&workload| self.samples.contains_key(&(workload, kind)));
             served_all.then(|| median(self.final_pss_bytes[&kind].iter().copied()))
         });

@@ -1,19 +1,24 @@
 //! Many datagrams for one system call.
 
 use std::io::{IoSlice, IoSliceMut};
-use std::net::{SocketAddrV4, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::AsRawFd;
 
 use nix::errno::Errno;
-use nix::sys::socket::{MsgFlags, MultiHeaders, SockaddrIn, recvmmsg, sendmmsg};
+use nix::sys::socket::{MsgFlags, MultiHeaders, SockaddrStorage, recvmmsg, sendmmsg};
 
 const BATCH: usize = 64;
 const MTU: usize = 1500;
 
+fn address_of(name: &SockaddrStorage) -> SocketAddr {
+    let of_ipv4 = name.as_sockaddr_in().map(|&name| name.into());
+    of_ipv4.or_else(|| name.as_sockaddr_in6().map(|&name| name.into())).expect("an IP address")
+}
+
 pub struct Inbox {
-    headers: MultiHeaders<SockaddrIn>,
+    headers: MultiHeaders<SockaddrStorage>,
     buffers: Box<[[u8; MTU]; BATCH]>,
-    received: Vec<(usize, SocketAddrV4)>,
+    received: Vec<(usize, SocketAddr)>,
 }
 
 impl Inbox {
@@ -23,13 +28,13 @@ impl Inbox {
     }
 
     /// What has arrived, with the senders. On a blocking socket, it waits for the first.
-    pub fn receive(&mut self, socket: &UdpSocket) -> impl Iterator<Item = (&[u8], SocketAddrV4)> + use<'_> {
+    pub fn receive(&mut self, socket: &UdpSocket) -> impl Iterator<Item = (&[u8], SocketAddr)> + use<'_> {
         let mut slices = self.buffers.each_mut().map(|buffer| [IoSliceMut::new(buffer)]);
         self.received.clear();
         match recvmmsg(socket.as_raw_fd(), &mut self.headers, &mut slices, MsgFlags::MSG_WAITFORONE, None) {
-            Ok(messages) => self
-                .received
-                .extend(messages.map(|message| (message.bytes, message.address.expect("a sender").into()))),
+            Ok(messages) => self.received.extend(
+                messages.map(|message| (message.bytes, address_of(&message.address.expect("a sender")))),
+            ),
             Err(Errno::EAGAIN | Errno::EINTR) => {}
             Err(error) => panic!("cannot receive: {error}"),
         }
@@ -38,9 +43,9 @@ impl Inbox {
 }
 
 pub struct Outbox {
-    headers: MultiHeaders<SockaddrIn>,
+    headers: MultiHeaders<SockaddrStorage>,
     buffers: [Vec<u8>; BATCH],
-    destinations: Vec<Option<SockaddrIn>>,
+    destinations: Vec<Option<SockaddrStorage>>,
 }
 
 impl Outbox {
@@ -50,7 +55,7 @@ impl Outbox {
     }
 
     /// Queues the datagram that `write` builds in an empty buffer, for the destination that it returns.
-    pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>) -> SocketAddrV4) {
+    pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>) -> SocketAddr) {
         let buffer = &mut self.buffers[self.destinations.len()];
         buffer.clear();
         self.destinations.push(Some(write(buffer).into()));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, ValueEnum};
-use rackboot_benchmark::comparison::{Comparison, WEIGHED};
+use rackboot_benchmark::comparison::{Comparison, is_weighed};
 use rackboot_benchmark::servers::Kind;
 use rackboot_benchmark::workload::Workload;
 use rackboot_benchmark::{chart, interruption, report, scale, servers, site};
@@ -28,7 +28,7 @@ struct Options {
     /// Each figure is the median of this many rounds
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
-    /// Run each load but dhcp-pool for this long, as for a profiler
+    /// Run each load but those of pools for this long, as for a profiler
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: Option<u64>,
     /// The sizes that `scale` tries
@@ -59,7 +59,7 @@ impl Options {
             let name = workload.to_possible_value().expect("no workload is hidden");
             let kinds = Kind::value_variants().iter().copied();
             let is_wanted = |kind| {
-                self.wants(name.get_name(), kind) || WEIGHED.contains(&kind) && self.wants(MEMORY, kind)
+                self.wants(name.get_name(), kind) || is_weighed(workload, kind) && self.wants(MEMORY, kind)
             };
             let wanted = kinds.filter(|&kind| workload.is_served_by(kind) && is_wanted(kind));
             pairs.extend(wanted.map(|kind| (workload, kind)));

@@ -1,14 +1,14 @@
 //! What every server is asked to serve, and the link it is served over.
 
 use std::fs::Permissions;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rackboot_lab::Host;
+use rackboot_lab::{Host, wait_until};
 use tempfile::TempDir;
 
 pub const INTERFACE: &str = "prov0";
@@ -44,6 +44,20 @@ pub const POOL_SUBNET: Subnet =
 pub const POOL_FIRST: Ipv4Addr = Ipv4Addr::new(10, 8, 1, 1);
 pub const POOL_LAST: Ipv4Addr = Ipv4Addr::new(10, 8, 128, 254);
 
+/// The same site for DHCPv6.
+pub mod ipv6 {
+    use std::net::Ipv6Addr;
+
+    pub const NODE_SUBNET: &str = "fd00::/64";
+    pub const SERVER: Ipv6Addr = Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 1);
+    pub const RELAY: Ipv6Addr = Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 2);
+    pub(super) const FIRST_NODE: Ipv6Addr = Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0x10, 0);
+    pub const POOL_SUBNET: &str = "fd00:8::/64";
+    pub const POOL_RELAY: Ipv6Addr = Ipv6Addr::new(0xfd00, 8, 0, 0, 0, 0, 0, 1);
+    pub const POOL_FIRST: Ipv6Addr = Ipv6Addr::new(0xfd00, 8, 0, 0, 0, 0, 1, 0);
+    pub const POOL_LAST: Ipv6Addr = Ipv6Addr::new(0xfd00, 8, 0, 0, 0, 0, 1, 0x7fff);
+}
+
 /// A machine by its number. Servers know the first few; the rest get pool leases.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Node(pub u32);
@@ -66,6 +80,10 @@ impl Node {
 
     pub fn mac_text(self) -> String {
         self.mac().map(|byte| format!("{byte:02x}")).join(":")
+    }
+
+    pub fn ipv6(self) -> Ipv6Addr {
+        Ipv6Addr::from_bits(ipv6::FIRST_NODE.to_bits() + u128::from(self.0))
     }
 
     pub fn address(self) -> Ipv4Addr {
@@ -157,6 +175,14 @@ impl Link {
         // Downloads come from the first nodes' own addresses, so that rackboot keeps their timelines.
         load.run(&format!("ip route add local {}/24 dev lo", Ipv4Addr::from_bits(FIRST_NODE.to_bits() - 1)));
         Self { server, load }
+    }
+
+    /// Returns once each address can be used, which Kea needs of the link-local one too.
+    pub fn add_ipv6(&self) {
+        self.server.add_address(INTERFACE, &format!("{}/64 nodad", ipv6::SERVER));
+        self.load.add_address(INTERFACE, &format!("{}/64 nodad", ipv6::RELAY));
+        self.server.run(&format!("ip route add {} via {}", ipv6::POOL_SUBNET, ipv6::RELAY));
+        wait_until("no address is tentative", || self.server.run("ip -6 address show tentative").is_empty());
     }
 
     /// Gives the load's host every address of `cidr`. They are routed, as the kernel's ARP table holds only 1,024.

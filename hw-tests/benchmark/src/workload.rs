@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 
 use crate::load::dhcp::Clients;
-use crate::load::{Limit, Outcome, dhcp, dns, http, tftp};
+use crate::load::{Limit, Outcome, dhcp, dhcp6, dns, http, tftp};
 use crate::receive_thread::ReceiveThread;
 use crate::report::percentile_ms;
 use crate::servers::{Kind, Server};
@@ -21,6 +21,8 @@ pub enum Workload {
     Dhcp,
     DhcpDirect,
     DhcpPool,
+    Dhcp6,
+    Dhcp6Pool,
     Tftp,
     TftpLockstep,
     Dns,
@@ -45,6 +47,8 @@ impl Workload {
             Self::Dhcp => "DHCP, known nodes, relayed",
             Self::DhcpDirect => "DHCP, known nodes, broadcast",
             Self::DhcpPool => "DHCP, new pool leases",
+            Self::Dhcp6 => "DHCPv6, known nodes, relayed",
+            Self::Dhcp6Pool => "DHCPv6, new pool leases",
             Self::Tftp => "TFTP, windowsize 4",
             Self::TftpLockstep => "TFTP, lock-step",
             Self::Dns => "DNS, dnsperf",
@@ -55,7 +59,7 @@ impl Workload {
 
     pub fn unit(self) -> &'static str {
         match self {
-            Self::Dhcp | Self::DhcpDirect | Self::DhcpPool => "exchanges",
+            Self::Dhcp | Self::DhcpDirect | Self::DhcpPool | Self::Dhcp6 | Self::Dhcp6Pool => "exchanges",
             Self::Dns | Self::DnsBatched => "queries",
             Self::Tftp | Self::TftpLockstep | Self::Http => "MB",
         }
@@ -66,6 +70,7 @@ impl Workload {
         match self {
             Self::Dhcp | Self::DhcpDirect => Some(5.0),
             Self::DhcpPool | Self::Tftp => Some(3.0),
+            Self::Dhcp6 | Self::Dhcp6Pool => Some(2.0),
             Self::TftpLockstep => Some(1.1),
             Self::Dns | Self::Http => Some(1.0),
             Self::DnsBatched => None,
@@ -75,14 +80,21 @@ impl Workload {
     pub fn port(self) -> u16 {
         match self {
             Self::Dhcp | Self::DhcpDirect | Self::DhcpPool => 67,
+            Self::Dhcp6 | Self::Dhcp6Pool => 547,
             Self::Tftp | Self::TftpLockstep => 69,
             Self::Dns | Self::DnsBatched => 53,
             Self::Http => 80,
         }
     }
 
+    /// These get a server of their own, with another configuration.
+    pub fn is_ipv6(self) -> bool {
+        self.port() == 547
+    }
+
     pub fn is_served_by(self, kind: Kind) -> bool {
         match kind {
+            _ if self.is_ipv6() => matches!(kind, Kind::Rackboot | Kind::Kea),
             Kind::Rackboot | Kind::Joined => true,
             Kind::Bare => self != Self::Http,
             // Its DHCP is far behind Kea's either way, and slow enough to draw out the run.
@@ -102,6 +114,8 @@ impl Workload {
             Self::Dhcp => dhcp::run(Clients::Relayed(nodes), boots),
             Self::DhcpDirect => dhcp::run(Clients::Direct(nodes), boots),
             Self::DhcpPool => dhcp::run(Clients::Strangers, Limit::Count(POOL_LEASES)),
+            Self::Dhcp6 => dhcp6::run(Some(nodes), boots),
+            Self::Dhcp6Pool => dhcp6::run(None, Limit::Count(POOL_LEASES)),
             Self::Tftp => tftp::run(4, Limit::Time(time)),
             Self::TftpLockstep => tftp::run(1, Limit::Time(time)),
             Self::Dns => dns::run_dnsperf(&link.load, nodes, time),

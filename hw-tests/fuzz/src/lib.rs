@@ -5,19 +5,23 @@
 #[allow(dead_code, reason = "the targets use a part of what the protocol tests do")]
 #[path = "../../../netboot/tests/wire/rack.rs"]
 mod rack;
+#[allow(dead_code, reason = "likewise")]
+#[path = "../../../netboot/tests/wire/rack6.rs"]
+mod rack6;
 
 use std::time::Duration;
 
 use dhcproto::v4::MessageType;
 use hickory_proto::op::{Edns, Message};
 use hickory_proto::rr::{RData, Record, RecordType};
-use rackboot_netboot::boot::{self, Content, Path};
+use rackboot_netboot::boot::{Content, Path};
 use rackboot_netboot::dhcp::{Server, arp_sender};
 use rackboot_netboot::dns::{self, Answer, Forwarder, Transport};
 use rackboot_netboot::event::Refusal;
 use rackboot_netboot::{http, tftp};
 
 use self::rack::{FAR, LINK, N1, N1_IP, POOL, Packet, RELAY, Rack, dns_query, file, ip, stranger};
+use self::rack6::{FRAMED, N1_IP6, POOL6, SERVER6, frame6, from_relay, message6, option6, relayed6};
 
 pub struct Target {
     pub name: &'static str,
@@ -26,8 +30,9 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub static TARGETS: [Target; 5] = [
+pub static TARGETS: [Target; 6] = [
     Target { name: "dhcp", run: run_dhcp, seeds: dhcp_seeds },
+    Target { name: "dhcp6", run: run_dhcp6, seeds: dhcp6_seeds },
     Target { name: "dns", run: run_dns, seeds: dns_seeds },
     Target { name: "upstream", run: run_upstream, seeds: upstream_seeds },
     Target { name: "tftp", run: run_tftp, seeds: tftp_seeds },
@@ -52,7 +57,10 @@ fn fresh_rack() -> Rack {
     thread_local!(static RACK: Rack = {
         let record = |name, kind, value| format!("[[dns_record]]\nname = '{name}'\ntype = '{kind}'\nvalue = '{value}'\n");
         let records = [record("out", "CNAME", "a.example."), record("loop", "CNAME", "loop"), record("_a._b", "TXT", &"x".repeat(600))];
-        let mut rack = Rack::new(&format!("{POOL}\n{}", records.concat()));
+        let class = "[[class]]\nname = 'a'\nuser_class = 'SONiC'\nurl = '/files/{name}'\ndelay_ms = 1";
+        let proxied = "[[network]]\nsubnet = '10.0.0.0/24'\nproxy = true";
+        let six = format!("[[network]]\ninterface = 'prov0'\nsubnet = '2001:db8::/64'\n{POOL6}");
+        let mut rack = Rack::new(&format!("{POOL}\n{}{class}\n{proxied}\n{six}", records.concat()));
         rack.edit(serde_json::json!({"set_profile": {"name": "p", "patch": {"kernel": file(1), "initrds": [file(2)], "select": "n1"}}}));
         rack.lease(stranger(9), "laptop");
         rack
@@ -61,6 +69,7 @@ fn fresh_rack() -> Rack {
         tables: rack.tables.clone(),
         server: Server::new(rack.stored.iter().cloned().collect()),
         chainloads: Default::default(),
+        is_secondary: false,
         now: rack.now,
         stored: Vec::new(),
     })
@@ -122,8 +131,56 @@ fn dhcp_seeds() -> Vec<Vec<u8>> {
             .relayed(RELAY, 67)
             .option(82, [5, 4, 198, 51, 100, 0, 19, 0, 11, 4, 198, 51, 100, 1])
             .bytes(),
+        Packet::discover(N1).option(77, "SONiC").bytes(),
+        [Packet::discover(N1).pxe(0), Packet::select(N1, ip("10.0.0.9"))]
+            .map(|packet| packet.relayed(ip("10.0.0.1"), 67).bytes())
+            .join(NEXT),
+        [&[1, 32, 0], &Packet::discover(N1).option(61, [32, 2, 2, 2, 2, 2, 2, 2, 2]).bytes()[3..]].concat(),
         conversation.map(|packet| packet.bytes()).join(NEXT),
         [arp, Packet::discover(guest).bytes()].join(NEXT),
+    ]
+}
+
+/// Each packet is tried as a whole frame, as a client's message within one, and as a relay's.
+fn run_dhcp6(input: &[u8]) -> bool {
+    let (mut rack, mut was_answered) = (fresh_rack(), false);
+    for packet in packets(input).into_iter().filter(|packet| packet.len() < 1500) {
+        let ways = [
+            (packet.into(), FRAMED),
+            (frame6(N1, packet), FRAMED),
+            (frame6(stranger(1), packet), FRAMED),
+            (packet.into(), from_relay(547)),
+        ];
+        for (event, route, reply) in
+            ways.iter().filter_map(|(bytes, arrival)| rack.carry_out(bytes, *arrival))
+        {
+            assert!(!event.to_string().contains(char::is_control));
+            assert!(reply.len() <= packet.len() + 1000);
+            was_answered |= route.is_some();
+        }
+    }
+    was_answered
+}
+
+fn dhcp6_seeds() -> Vec<Vec<u8>> {
+    use dhcproto::v6::MessageType::{
+        Confirm, Decline, InformationRequest, Rebind, Release, Renew, Request, Solicit,
+    };
+    let asks =
+        [option6(6, [0, 23, 0, 39]), option6(61, [0, 7]), option6(15, b"\0\x04iPXE"), option6(25, [0; 12])];
+    let solicit = message6(Solicit, None, &asks);
+    let relayed = relayed6(
+        "::",
+        "fe80::ff:fe00:fa",
+        &[option6(18, "port"), option6(79, [0, 1, 2, 0, 0, 0, 1, 1])],
+        &solicit,
+    );
+    let kinds = [Request, Renew, Rebind, Confirm, InformationRequest, Decline, Release];
+    vec![
+        frame6(N1, &solicit),
+        relayed6(SERVER6, "fe80::1", &[option6(135, [0, 0])], &relayed),
+        kinds.map(|kind| message6(kind, Some("2001:db8::f000"), &[])).join(NEXT),
+        message6(Renew, Some(N1_IP6), &asks),
     ]
 }
 
@@ -191,7 +248,7 @@ fn upstream_seeds() -> Vec<Vec<u8>> {
 
 fn check_stays_inside(path: &Path) {
     assert!(!path.printable().contains(char::is_control));
-    if let Ok(Content::File(name)) = boot::lookup(&fresh_rack().tables, N1_IP, path) {
+    if let Ok(Content::File(name)) = fresh_rack().get(N1_IP, path) {
         assert!(
             !name.starts_with(b"/")
                 && !name.contains(&0)
@@ -207,7 +264,7 @@ fn run_tftp(input: &[u8]) -> bool {
     check_stays_inside(&request.path);
     let (size, limits) = (
         input.len() as u64 * 64,
-        tftp::Limits { path_mtu: 1500, max_block_size: 9000, rollover: input[1] & 1 },
+        tftp::Limits { path_mtu: 1500, is_ipv6: false, max_block_size: 9000, rollover: input[1] & 1 },
     );
     let (mut transfer, mut step) = tftp::Transfer::start(&request, size, limits, Duration::ZERO);
     for packet in &packets[1..] {

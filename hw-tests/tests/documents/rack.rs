@@ -123,7 +123,8 @@ impl Machine<'_> {
     #[track_caller]
     pub fn kernel_line(&self) -> Option<(String, String)> {
         let script = self.text("/boot.ipxe");
-        let line = script.lines().find_map(|line| line.strip_prefix("kernel --name kernel "))?;
+        let line =
+            script.lines().find_map(|line| line.strip_prefix("kernel --timeout=30000 --name kernel "))?;
         let line = line.trim_end_matches(" || goto retry");
         let (url, cmdline) = line.split_once(' ').unwrap_or((line, ""));
         Some((url.into(), cmdline.into()))

@@ -1,17 +1,20 @@
 //! What each path holds. TFTP and HTTP serve the same tree.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use rackboot_contract::intent::InstallState;
 use rackboot_contract::inventory::PortRef;
-use rackboot_contract::model::{Digest, FileRole, NodeId, Revision};
+use rackboot_contract::model::{Architecture, Digest, FilePlace, FileRole, NodeId, Revision};
 use rackboot_contract::template::{Boot, Document, PHONE_HOME_PATH};
 
 use super::probe::{FACTS_PATH, ORDERS_PATH, PROBE_FILES, PROBE_FOLDER, ProbeCall};
-use super::{LOADER_FOLDER, SCRIPT_PATH, Script};
+use super::{
+    Detector, Dialect, LACKING_FOLDER, LOADER_FOLDER, SCRIPT_PATH, Script, Signed, grub, signed_loader_of,
+};
 use crate::event::{Event, Refusal};
-use crate::tables::Tables;
+use crate::tables::{Asker, Tables};
 
+const PROFILES_FOLDER: &str = "profiles/";
 const DOCUMENTS_FOLDER: &str = "documents/";
 /// What the script in OpenCHAMI's builds of iPXE loads.
 const OPENCHAMI_SCRIPT_PATH: &str = "config.ipxe";
@@ -52,8 +55,11 @@ impl Path {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Content<'a> {
     Script(Script),
-    /// A name in `loader_dir`.
-    Loader(&'static str),
+    Ipxe(&'a std::path::Path),
+    /// shim or GRUB.
+    Signed(&'a std::path::Path),
+    /// The node's loader has no kernel for the architecture that it names.
+    KernelLacking(NodeId, &'a str),
     Artifact(Digest),
     /// An installer's kernel. The node's arming must be spent before any of it is sent.
     Installer(Digest, NodeId),
@@ -71,7 +77,13 @@ pub enum Content<'a> {
     File(&'a [u8]),
 }
 
-pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<Content<'a>, Refusal> {
+pub fn lookup<'a>(
+    tables: &'a Tables,
+    asker: Asker<'_>,
+    path: &'a Path,
+    detect: Detector<'_>,
+) -> Result<Content<'a>, Refusal> {
+    let client = asker.address;
     if !tables.site.serves(client) {
         return Err(Refusal::UnservedAddress);
     }
@@ -81,15 +93,16 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
     if let Some(name) = path.0.strip_prefix(b"files/").filter(|name| !name.contains(&0)) {
         return Ok(Content::File(name));
     }
-    let port =
-        || tables.intent.inventory.by_ip(client).filter(|port| !port.is_bmc()).ok_or(Refusal::NotANode);
+    let port = || asker.port.filter(|port| !port.is_bmc()).ok_or(Refusal::NotANode);
+    let own_shim = || signed_loader_of(&tables.intent, port().ok()?.node());
     if path.is_phone_home() {
         return Ok(Content::PhoneHome(port()?.node().id()));
     }
-    let path = str::from_utf8(&path.0).map_err(|_| Refusal::NotFound)?;
+    let path = str::from_utf8(&path.0).ok().filter(|path| path.bytes().all(|byte| byte.is_ascii_graphic()));
+    let path = path.ok_or_else(|| own_shim().map_or(Refusal::NotFound, |_| Refusal::Garbled))?;
     if let SCRIPT_PATH | OPENCHAMI_SCRIPT_PATH = path {
         let of_stranger = || tables.site.probes_at(client).then_some(Content::Probe(ProbeCall::Script));
-        return Script::for_address(tables, client)
+        return Script::for_node(tables, asker, Dialect::Ipxe, detect)
             .map(Content::Script)
             .or_else(of_stranger)
             .ok_or(Refusal::NotANode);
@@ -109,25 +122,50 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
         };
     }
     if let Some(wanted) = path.strip_prefix(LOADER_FOLDER) {
-        let found = tables.site.host.loaders.iter().find(|(_, name)| *name == wanted);
-        return found.map(|(_, name)| Content::Loader(name)).ok_or(Refusal::NotFound);
+        return tables.site.host.loaders.ipxe_file(wanted).map(Content::Ipxe).ok_or(Refusal::NotFound);
+    }
+    if let Some(architecture) = path.strip_prefix(LACKING_FOLDER) {
+        return Ok(Content::KernelLacking(port()?.node().id(), architecture));
     }
     if let Some(name) = path.strip_prefix(COPIES_FOLDER) {
         return Ok(Content::Copy { xname: port()?.node().xname().ok_or(Refusal::NotFound)?.into(), name });
     }
     if let Some(name) = path.strip_prefix(DOCUMENTS_FOLDER) {
         let own = own_profiles(tables, port()?).next().ok_or(Refusal::NotFound)?;
-        return document(tables, port()?, own, name);
+        let set = port()?.node().firmware().and_then(|firmware| own.profile.set_for(firmware.into()));
+        return document(tables, (port()?, client), (own, set), name);
     }
-    let (revision, rest) = revision_at(tables, path).ok_or(Refusal::NotFound)?;
-    if let Some(name) = rest.strip_prefix(DOCUMENTS_FOLDER) {
-        own_profiles(tables, port()?)
-            .find(|own| own.profile.name == revision.profile.name)
-            .ok_or(Refusal::NotItsOwn)?;
-        return document(tables, port()?, revision, name);
+    let Some((revision, rest)) = revision_at(tables, path) else {
+        // Each maker's GRUB has its own idea of the folder. Debian's looks in that of its modules first.
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        return match name {
+            _ if path.starts_with(PROFILES_FOLDER) => Err(Refusal::NotFound),
+            grub::CONFIG_NAME if !folder.ends_with("-efi") => {
+                Script::for_node(tables, asker, Dialect::Grub, detect)
+                    .map(Content::Script)
+                    .ok_or(Refusal::NotANode)
+            }
+            _ if is_optional(name) => Err(Refusal::Optional),
+            _ => {
+                signed_file(tables, Some(folder).filter(|folder| !folder.is_empty()).or_else(own_shim), name)
+            }
+        };
+    };
+    for set in revision.profile.sets() {
+        if let Some(name) = rest.strip_prefix(&FilePlace { set, role: FileRole::Document("") }.to_string()) {
+            own_profiles(tables, port()?)
+                .find(|own| own.profile.name == revision.profile.name)
+                .ok_or(Refusal::NotItsOwn)?;
+            return document(tables, (port()?, client), (revision, set), name);
+        }
     }
-    match revision.profile.boot_files().find(|(role, _)| role.to_string() == rest).ok_or(Refusal::NotFound)? {
-        (FileRole::Kernel, file) if revision.profile.install => {
+    match revision
+        .profile
+        .boot_files()
+        .find(|(place, _)| place.to_string() == rest)
+        .ok_or(Refusal::NotFound)?
+    {
+        (FilePlace { role: FileRole::Kernel, .. }, file) if revision.profile.install => {
             let node = port()?.node();
             tables
                 .intent
@@ -141,15 +179,35 @@ pub fn lookup<'a>(tables: &Tables, client: Ipv4Addr, path: &'a Path) -> Result<C
     }
 }
 
+/// What shim, GRUB and iPXE look for on their own, and do without.
+fn is_optional(name: &str) -> bool {
+    ["revocations", "shim_certificate", "autoexec.ipxe", grub::CONFIG_NAME]
+        .iter()
+        .any(|start| name.starts_with(start))
+        || name.ends_with(".lst")
+}
+
+/// shim looks for GRUB beside itself or, in some builds, at the root. There it must find that of its own maker.
+fn signed_file<'t>(tables: &'t Tables, folder: Option<&str>, name: &str) -> Result<Content<'t>, Refusal> {
+    let stage_in =
+        |signed: &Signed| Some((signed.firmware, signed.names.iter().position(|own| *own == name)?));
+    let ((firmware, stage), folder) =
+        Signed::ALL.iter().find_map(stage_in).zip(folder).ok_or(Refusal::NotFound)?;
+    let files = tables.site.host.loaders.signed(folder, firmware).ok_or(Refusal::LoaderMissing)?;
+    Ok(Content::Signed(&files[stage]))
+}
+
 /// None unless the path is that of a kernel.
 pub fn revision_of_kernel<'t>(tables: &'t Tables, path: &Path) -> Option<&'t Revision> {
     let path = str::from_utf8(&path.0).ok().filter(|path| path.ends_with("/kernel"))?;
-    revision_at(tables, path).filter(|(_, rest)| *rest == "kernel").map(|(revision, _)| revision)
+    revision_at(tables, path)
+        .filter(|(_, rest)| !rest.contains("files/") && !rest.contains(DOCUMENTS_FOLDER))
+        .map(|(revision, _)| revision)
 }
 
 /// The revision that a path starts with, and the rest of the path.
 fn revision_at<'t, 'p>(tables: &'t Tables, path: &'p str) -> Option<(&'t Revision, &'p str)> {
-    let mut parts = path.strip_prefix("profiles/")?.splitn(3, '/');
+    let mut parts = path.strip_prefix(PROFILES_FOLDER)?.splitn(3, '/');
     let (name, number) = (parts.next()?, parts.next()?.parse::<u32>().ok()?);
     let revision = tables
         .intent
@@ -168,14 +226,15 @@ fn own_profiles<'t>(tables: &'t Tables, port: PortRef<'_>) -> impl Iterator<Item
 
 fn document(
     tables: &Tables,
-    port: PortRef<'_>,
-    revision: &Revision,
+    (port, address): (PortRef<'_>, IpAddr),
+    (revision, set): (&Revision, Option<Architecture>),
     name: &str,
 ) -> Result<Content<'static>, Refusal> {
     let (_, source) =
         revision.profile.documents().find(|(other, _)| *other == name).ok_or(Refusal::NotFound)?;
-    let network = port.ip().and_then(|address| tables.site.network_of(address)).ok_or(Refusal::NotANode)?;
-    let boot = Boot { port, subnet: &network.subnet, addressing: &tables.site.addressing, revision };
+    let (subnet, addressing) =
+        (&tables.site.network_of(address).ok_or(Refusal::NotANode)?.subnet, &tables.site.addressing);
+    let boot = Boot { port, address, subnet, addressing, revision, set, is_by_grub: false };
     Document::compile(name, source)
         .and_then(|document| document.render(&boot))
         .map(Content::Document)

@@ -1,15 +1,24 @@
-//! The iPXE script of one machine.
+//! What one machine's loader is told to do.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
-use rackboot_contract::model::{FileRole, LocalBoot};
+use rackboot_contract::model::{Architecture, BootFile};
 use rackboot_contract::template::Boot;
 
-use super::SCRIPT_PATH;
-use super::probe::{Errand, PROBE_FILES, PROBE_FOLDER};
+use super::probe::Errand;
+use super::{grub, ipxe};
 use crate::event::{Event, Protocol};
 use crate::site::Site;
-use crate::tables::Tables;
+use crate::tables::{Asker, Tables};
+
+/// Reads from a kernel's header what it runs on.
+pub type Detector<'a> = &'a dyn Fn(&BootFile) -> Option<Architecture>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Ipxe,
+    Grub,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Script {
@@ -26,68 +35,83 @@ enum Target {
     Wait(Box<str>),
 }
 
+/// One kernel, with its command line. The loader picks among them, as only it knows its architecture for sure.
+pub(super) struct Branch<'a> {
+    /// None if nothing says what the kernel runs on, and the profile has no other.
+    pub architecture: Option<Architecture>,
+    pub boot: Boot<'a>,
+    pub cmdline: String,
+}
+
 impl Script {
     /// A node is known by its source address, so it can ask for no script but its own.
-    pub fn for_address(tables: &Tables, client: Ipv4Addr) -> Option<Self> {
-        let port = tables.intent.inventory.by_ip(client).filter(|port| !port.is_bmc())?;
-        let (node, network) = (port.node(), tables.site.network_of(client)?);
+    pub fn for_node(
+        tables: &Tables,
+        asker: Asker<'_>,
+        dialect: Dialect,
+        detect: Detector<'_>,
+    ) -> Option<Self> {
+        let port = asker.port.filter(|port| !port.is_bmc())?;
+        let (node, network) = (port.node(), tables.site.network_of(asker.address)?);
         let name = node.name();
         let Some(live) = tables.intent.resolve(node).profile() else {
-            return Some(Self::of_own_disk(name, node.local_boot()));
+            let text = match dialect {
+                Dialect::Ipxe => ipxe::own_disk(name, node.local_boot()),
+                Dialect::Grub => grub::own_disk(name),
+            };
+            return Some(Self { text, target: Target::OwnDisk });
         };
-        let boot = Boot {
-            port,
-            subnet: &network.subnet,
-            addressing: &tables.site.addressing,
-            revision: &live.revision,
-        };
-        let (profile, revision) = (live.name(), live.revision.number);
-        let (steps, target) = match live.cmdline(&boot) {
-            Ok(cmdline) => (load(&boot, &cmdline), Target::Profile(profile.into(), revision)),
+        let (revision, addressing) = (&live.revision, &tables.site.addressing);
+        let profile = &revision.profile;
+        let branches = profile.sets().filter_map(|set| {
+            let architecture = profile.architecture_of(set).or_else(|| detect(&profile.kernel));
+            let is_by_grub = dialect == Dialect::Grub;
+            let boot = Boot {
+                port,
+                address: asker.address,
+                subnet: &network.subnet,
+                addressing,
+                revision,
+                set,
+                is_by_grub,
+            };
+            let is_true = architecture.is_none_or(|named| profile.runs_on(named, detect));
+            let is_wanted = node.firmware().is_none_or(|firmware| profile.set_for(firmware.into()) == set);
+            (is_true && is_wanted).then(|| Ok(Branch { architecture, boot, cmdline: live.cmdline(&boot)? }))
+        });
+        let (news, branches, target) = match branches.collect::<Result<Vec<_>, String>>() {
+            Ok(branches) => (
+                format!("{name} boots {}, revision {}", live.name(), revision.number),
+                Some(branches),
+                Target::Profile(live.name().into(), revision.number),
+            ),
             Err(cause) => (
-                format!("echo rackboot: its command line is broken; see rackboot why {name}\n"),
+                format!("its command line is broken; see rackboot why {name}"),
+                None,
                 Target::Wait(cause.into()),
             ),
         };
-        let retry = retry(&network.origin);
-        Some(Self {
-            text: format!(
-                "#!ipxe\necho rackboot: {name} boots {profile}, revision {revision}\n{steps}{retry}"
-            ),
-            target,
-        })
+        let text = match dialect {
+            Dialect::Ipxe => ipxe::profile(&news, branches.as_deref(), network),
+            Dialect::Grub => grub::profile(&news, branches.as_deref(), network, addressing.http_port),
+        };
+        Some(Self { text, target })
     }
 
-    fn of_own_disk(name: &str, way: Option<LocalBoot>) -> Self {
-        let text = format!("#!ipxe\necho rackboot: {name} boots its own disk\n{}\n", handover(way));
-        Self { text, target: Target::OwnDisk }
-    }
-
-    /// For a machine with a pool address. If the probe cannot be loaded, it goes on to its own disk.
-    pub fn for_stranger(site: &Site, client: Ipv4Addr, errand: Errand) -> Option<Self> {
-        let (origin, [kernel, initrd]) = (&site.network_of(client)?.origin, PROBE_FILES);
-        Some(match errand {
-            Errand::OwnDisk => Self::of_own_disk("this unknown machine", None),
-            Errand::AskAgain => Self {
-                text: format!("#!ipxe\n{}", retry(origin)),
-                target: Target::Wait("it has yet to take its own address".into()),
-            },
-            Errand::Probe(mac) => {
-                let (wait, disk) = (site.config.probe_wait.0, handover(None));
-                let text = format!(
-                    "#!ipxe\n\
-                     echo rackboot: this unknown machine boots the probe\n\
-                     imgfree\n\
-                     kernel --name kernel {origin}/{PROBE_FOLDER}{kernel} initrd={initrd} {PROBE_CMDLINE} \
-                     rackboot.url={origin} rackboot.mac={mac} rackboot.wait={wait} || goto disk\n\
-                     initrd --name {initrd} {origin}/{PROBE_FOLDER}{initrd} || goto disk\n\
-                     boot ||\n\
-                     :disk\n\
-                     {disk}\n"
-                );
-                Self { text, target: Target::Probe }
+    /// For a machine with a pool address.
+    pub fn for_stranger(site: &Site, client: IpAddr, errand: Errand) -> Option<Self> {
+        let network = site.network_of(client)?;
+        let (text, target) = match errand {
+            Errand::OwnDisk => (ipxe::own_disk("this unknown machine", None), Target::OwnDisk),
+            Errand::AskAgain => {
+                let cause = "it has yet to take its own address";
+                (ipxe::profile(cause, None, network), Target::Wait(cause.into()))
             }
-        })
+            Errand::Probe(mac) => {
+                (ipxe::probe(&network.origin, mac, site.config.probe_wait.0), Target::Probe)
+            }
+        };
+        Some(Self { text, target })
     }
 
     pub fn into_parts(self, protocol: Protocol) -> (String, Event) {
@@ -99,38 +123,4 @@ impl Script {
         };
         (self.text, event)
     }
-}
-
-const PROBE_CMDLINE: &str = "console=ttyS0,115200 console=tty0 quiet panic=10";
-
-/// It asks for the script anew, so that it follows a profile that was repaired meanwhile.
-fn retry(origin: &str) -> String {
-    format!(
-        ":retry\n\
-         echo rackboot: trying again in 5 seconds\n\
-         sleep 5\n\
-         ifconf --configurator dhcp ${{netX/ifname}} ||\n\
-         chain --replace --autofree {origin}/{SCRIPT_PATH} || goto retry\n"
-    )
-}
-
-fn handover(way: Option<LocalBoot>) -> String {
-    match way {
-        Some(LocalBoot::Exit) => EXIT.into(),
-        Some(LocalBoot::Sanboot) => SANBOOT.into(),
-        None => format!("iseq ${{platform}} efi && {EXIT} ||\n{SANBOOT}"),
-    }
-}
-
-/// UEFI goes on to its next boot entry only after a failure.
-const EXIT: &str = "exit 1";
-/// Many a BIOS hangs when a PXE ROM returns.
-const SANBOOT: &str = "sanboot --no-describe --drive 0x80 || exit 1";
-
-fn load(boot: &Boot<'_>, cmdline: &str) -> String {
-    let kernel = format!("kernel --name kernel {} {cmdline}", boot.url_of(FileRole::Kernel));
-    let initrds = (0..boot.revision.profile.initrds.len()).map(FileRole::Initrd);
-    let initrds = initrds.map(|role| format!("initrd --name {role} {}", boot.url_of(role)));
-    let steps = [kernel].into_iter().chain(initrds).chain(["boot".into()]);
-    steps.fold("imgfree\n".into(), |text, step| text + step.trim_end() + " || goto retry\n")
 }

@@ -1,17 +1,21 @@
 //! `rackboot.toml`: read as written, then checked. Start, reload and `rackboot check` share this path.
 
+mod class;
 mod network;
 mod openchami;
+mod option;
 mod record;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Deserializer};
 
+pub use class::Class;
 pub use network::{NetworkConfig, Route, Span};
 pub use openchami::{BootService, Oauth2, OpenchamiConfig, Tokensmith};
+pub use option::FreeOption;
 pub use record::RecordConfig;
 
 use crate::dns::{DomainName, Zone};
@@ -22,6 +26,8 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub files_dir: PathBuf,
     pub loader_dir: PathBuf,
+    /// For loaders that no package of the host brings.
+    pub extra_loader_dir: PathBuf,
     pub probe_dir: PathBuf,
     /// How long a probe waits to be claimed.
     pub probe_wait: Span,
@@ -40,11 +46,13 @@ pub struct Config {
     #[serde(deserialize_with = "forwarders")]
     pub dns_forwarders: Option<Vec<SocketAddr>>,
     /// Further subnets that may ask for our own names. Nothing is forwarded for them.
-    pub dns_clients: Vec<Ipv4Net>,
+    pub dns_clients: Vec<IpNet>,
     #[serde(rename = "dns_record")]
     pub dns_records: Vec<RecordConfig>,
     #[serde(rename = "network")]
     pub networks: Vec<NetworkConfig>,
+    #[serde(rename = "class")]
+    pub classes: Vec<Class>,
     pub openchami: Option<OpenchamiConfig>,
 }
 
@@ -54,6 +62,7 @@ impl Default for Config {
             state_dir: "/var/lib/rackboot".into(),
             files_dir: "/srv/rackboot".into(),
             loader_dir: "/usr/lib/ipxe".into(),
+            extra_loader_dir: "/usr/local/lib/rackboot/loaders".into(),
             probe_dir: "/usr/lib/rackboot/probe".into(),
             probe_wait: Span(600),
             bmc_subnets: Vec::new(),
@@ -68,6 +77,7 @@ impl Default for Config {
             dns_clients: Vec::new(),
             dns_records: Vec::new(),
             networks: Vec::new(),
+            classes: Vec::new(),
             openchami: None,
         }
     }
@@ -124,6 +134,20 @@ impl Config {
             network.check(&self.dns_domain).map_err(|cause| format!("network {network}: {cause}"))?;
             if let Some(other) = self.networks[..position].iter().find(|other| other.overlaps(network)) {
                 return Err(format!("network {network} overlaps network {other}"));
+            }
+            if let Some(other) = self
+                .networks
+                .iter()
+                .find(|other| other.shares_link_with(network) && other.proxy != network.proxy)
+            {
+                return Err(format!(
+                    "networks {network} and {other} share a link, so both or neither must have proxy"
+                ));
+            }
+        }
+        for (position, class) in self.classes.iter().enumerate() {
+            if self.classes[..position].iter().any(|other| other.name == class.name) {
+                return Err(format!("two classes are named {}", class.name));
             }
         }
         self.openchami

@@ -1,15 +1,16 @@
 //! A `[[network]]` table.
 
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net};
 use rackboot_contract::addressing::{Pool, is_host};
 use rackboot_contract::model::Invalid;
 use serde::Deserialize;
 
-use crate::dhcp::options::{self, code};
+use super::FreeOption;
+use crate::dhcp::network_options;
 use crate::dns::DomainName;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -17,20 +18,23 @@ use crate::dns::DomainName;
 pub struct NetworkConfig {
     /// None for a subnet behind a relay.
     pub interface: Option<String>,
-    /// None takes the subnet of the interface's first address.
-    pub subnet: Option<Ipv4Net>,
-    pub server_address: Option<Ipv4Addr>,
+    /// None takes the subnet of the interface's first IPv4 address.
+    pub subnet: Option<IpNet>,
+    pub server_address: Option<IpAddr>,
     pub pool: Option<Pool>,
     pub conflict_check: bool,
     /// Unknown machines boot the probe.
     pub probe: bool,
+    /// Another server gives out the addresses, and we only the boot files.
+    pub proxy: bool,
+    pub router_advertisements: bool,
     pub lease_time: Span,
-    pub router: Option<Ipv4Addr>,
+    pub router: Option<IpAddr>,
     /// None is this server.
-    pub dns: Option<Vec<Ipv4Addr>>,
+    pub dns: Option<Vec<IpAddr>>,
     /// None is `dns_domain`.
     pub search: Option<Vec<DomainName>>,
-    pub ntp: Vec<Ipv4Addr>,
+    pub ntp: Vec<IpAddr>,
     pub mtu: Option<u16>,
     pub routes: Vec<Route>,
     pub options: Vec<FreeOption>,
@@ -45,6 +49,8 @@ impl Default for NetworkConfig {
             pool: None,
             conflict_check: true,
             probe: false,
+            proxy: false,
+            router_advertisements: false,
             lease_time: Span(12 * 3600),
             router: None,
             dns: None,
@@ -100,61 +106,56 @@ impl FromStr for Span {
     }
 }
 
-/// Any DHCP option, by number.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(try_from = "WrittenOption")]
-pub struct FreeOption {
-    pub code: u8,
-    pub value: Vec<u8>,
-    /// Sent even to clients that do not ask for it.
-    pub force: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenOption {
-    code: u8,
-    text: Option<String>,
-    ips: Option<Vec<Ipv4Addr>>,
-    hex: Option<String>,
-    u8: Option<u8>,
-    u16: Option<u16>,
-    u32: Option<u32>,
-    #[serde(default)]
-    force: bool,
-}
-
-impl TryFrom<WrittenOption> for FreeOption {
-    type Error = String;
-
-    fn try_from(written: WrittenOption) -> Result<Self, String> {
-        let WrittenOption { code, force, .. } = written;
-        if code::MANAGED.contains(&code) {
-            return Err(format!("option {code} is one that rackboot works out for each client"));
-        }
-        let from_hex = |digits: String| {
-            hex::decode(digits.replace([':', ' '], "")).map_err(|error| format!("option {code}: {error}"))
-        };
-        let values = [
-            written.text.map(String::into_bytes),
-            written.ips.as_deref().map(options::addresses),
-            written.hex.map(from_hex).transpose()?,
-            written.u8.map(|number| vec![number]),
-            written.u16.map(|number| number.to_be_bytes().into()),
-            written.u32.map(|number| number.to_be_bytes().into()),
-        ];
-        match <[Vec<u8>; 1]>::try_from(Vec::from_iter(values.into_iter().flatten())) {
-            Ok([value]) => Ok(Self { code, value, force }),
-            Err(_) => Err(format!("option {code} needs exactly one of text, ips, hex, u8, u16 and u32")),
-        }
-    }
-}
-
 impl NetworkConfig {
+    pub fn is_ipv4(&self) -> bool {
+        self.subnet.is_none_or(|net| net.addr().is_ipv4())
+    }
+
+    /// With the same version of IP.
+    pub(super) fn shares_link_with(&self, other: &Self) -> bool {
+        self.interface.is_some() && self.interface == other.interface && self.is_ipv4() == other.is_ipv4()
+    }
+
     pub(super) fn overlaps(&self, other: &Self) -> bool {
         match (self.subnet, other.subnet) {
             (Some(a), Some(b)) => a.contains(&b) || b.contains(&a),
-            _ => self.interface == other.interface,
+            _ => self.shares_link_with(other),
+        }
+    }
+
+    /// Refuses a key that would have no effect.
+    fn check_kind(&self) -> Result<(), String> {
+        let first =
+            |keys: &[(&'static str, bool)]| keys.iter().find_map(|(key, is_set)| is_set.then_some(*key));
+        let of_ipv4 = [
+            ("proxy", self.proxy),
+            ("probe", self.probe),
+            ("router", self.router.is_some()),
+            ("routes", !self.routes.is_empty()),
+        ];
+        let of_leases = [
+            ("pool", self.pool.is_some()),
+            ("dns", self.dns.is_some()),
+            ("search", self.search.is_some()),
+            ("ntp", !self.ntp.is_empty()),
+            ("routes", !self.routes.is_empty()),
+            ("options", !self.options.is_empty()),
+        ];
+        if let Some(key) = first(&of_ipv4).filter(|_| !self.is_ipv4()) {
+            return Err(format!("{key} is only for IPv4"));
+        }
+        if let Some(key) = first(&of_leases).filter(|_| self.proxy) {
+            return Err(format!("with proxy, {key} is for the other DHCP server to give"));
+        }
+        if self.router_advertisements && (self.is_ipv4() || self.interface.is_none()) {
+            return Err("router_advertisements needs an interface and an IPv6 subnet".into());
+        }
+        let mut servers = self.dns.iter().flatten().chain(&self.ntp).chain(&self.server_address);
+        match servers.find(|address| address.is_ipv4() != self.is_ipv4()) {
+            Some(address) => {
+                Err(format!("{address} is of the other IP version; give each version a [[network]]"))
+            }
+            None => Ok(()),
         }
     }
 
@@ -166,8 +167,10 @@ impl NetworkConfig {
         {
             return Err("that cannot be the name of an interface".into());
         }
-        if self.mtu.is_some_and(|mtu| mtu < 576) {
-            return Err("mtu must be at least 576".into());
+        self.check_kind()?;
+        let (least_mtu, prefixes) = if self.is_ipv4() { (576, 8..=31) } else { (1280, 32..=127) };
+        if self.mtu.is_some_and(|mtu| mtu < least_mtu) {
+            return Err(format!("mtu must be at least {least_mtu}"));
         }
         if self.probe && self.pool.is_none() {
             return Err("probe needs a pool, from which unknown machines get their addresses".into());
@@ -177,18 +180,28 @@ impl NetworkConfig {
             return match (&self.interface, needs_subnet) {
                 (None, _) => Err("it needs a subnet, an interface or both".into()),
                 (_, true) => Err("pool, router and routes need a subnet".into()),
-                _ => options::for_network(self, Ipv4Net::default(), Ipv4Addr::UNSPECIFIED, domain).map(drop),
+                _ => network_options(self, IpNet::default(), IpNet::default().addr(), domain).map(drop),
             };
         };
         if net != net.trunc() {
             return Err(format!("{net} is an address in a subnet; write subnet = \"{}\"", net.trunc()));
         }
-        if !(8..=31).contains(&net.prefix_len()) {
-            return Err("the subnet's prefix must be from /8 to /31".into());
+        if !prefixes.contains(&net.prefix_len()) {
+            return Err(format!(
+                "the subnet's prefix must be from /{} to /{}",
+                prefixes.start(),
+                prefixes.end()
+            ));
+        }
+        if matches!(net.addr(), IpAddr::V6(first) if first.is_unicast_link_local() || first.is_multicast()) {
+            return Err("the subnet must be a global or a unique local one, such as fd00:1::/64".into());
         }
         let pool_ends = self.pool.iter().flat_map(|pool| [("pool", pool.first), ("pool", pool.last)]);
-        let gateways =
-            self.routes.iter().filter(|route| !route.via.is_unspecified()).map(|route| ("routes", route.via));
+        let gateways = self
+            .routes
+            .iter()
+            .filter(|route| !route.via.is_unspecified())
+            .map(|route| ("routes", route.via.into()));
         let server = self
             .server_address
             .filter(|_| self.interface.is_some())
@@ -201,7 +214,7 @@ impl NetworkConfig {
         if let Some(route) = self.routes.iter().find(|route| route.to != route.to.trunc()) {
             return Err(format!("routes: write {}, not {}", route.to.trunc(), route.to));
         }
-        options::for_network(self, net, Ipv4Addr::UNSPECIFIED, domain).map(drop)
+        network_options(self, net, net.addr(), domain).map(drop)
     }
 }
 

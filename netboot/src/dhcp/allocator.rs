@@ -4,7 +4,7 @@
 //! in a storm the waiting soon stops, and an idle server sends nothing.
 
 use std::collections::VecDeque;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -41,7 +41,7 @@ impl Probe {
 pub(super) struct Allocator {
     cursors: HashMap<Pool, Cursor>,
     /// Offered addresses whose probe could still be answered, with the time when it no longer can.
-    unproven: HashMap<Ipv4Addr, Duration>,
+    unproven: HashMap<IpAddr, Duration>,
     pub probes: Vec<Probe>,
 }
 
@@ -49,17 +49,17 @@ pub(super) struct Allocator {
 struct Cursor {
     next: u32,
     /// Probed addresses, each with the end of its wait.
-    ahead: VecDeque<(Ipv4Addr, Duration)>,
+    ahead: VecDeque<(IpAddr, Duration)>,
     full_until: Duration,
 }
 
 impl Cursor {
-    fn advance(&mut self, pool: Pool, is_free: impl Fn(Ipv4Addr) -> bool, now: Duration) -> Option<Ipv4Addr> {
+    fn advance(&mut self, pool: Pool, is_free: impl Fn(IpAddr) -> bool, now: Duration) -> Option<IpAddr> {
         if now < self.full_until {
             return None;
         }
         let mut round = (0..pool.size()).map(|step| (self.next + step) % pool.size());
-        let address_at = |offset| Ipv4Addr::from_bits(pool.first.to_bits() + offset);
+        let address_at = |offset| pool.address_at(offset);
         let found = round.find(|&offset| is_free(address_at(offset)));
         match found {
             Some(offset) => self.next = offset + 1,
@@ -74,12 +74,12 @@ impl Allocator {
     pub fn take(
         &mut self,
         network: &Network,
-        is_free: impl Fn(Ipv4Addr) -> bool,
-        highest_used: impl FnOnce(Pool) -> Option<Ipv4Addr>,
+        is_free: impl Fn(IpAddr) -> bool,
+        highest_used: impl FnOnce(Pool) -> Option<IpAddr>,
         now: Duration,
-    ) -> Option<Ipv4Addr> {
+    ) -> Option<IpAddr> {
         let pool = network.subnet.pool?;
-        let offset_of = |address: Ipv4Addr| address.to_bits() - pool.first.to_bits();
+        let offset_of = |address| pool.offset_of(address);
         let cursor = self.cursors.entry(pool).or_insert_with(|| Cursor {
             next: highest_used(pool).map_or(0, |address| offset_of(address) + 1),
             ahead: VecDeque::new(),
@@ -93,7 +93,7 @@ impl Allocator {
             cursor.ahead = VecDeque::new();
         }
         let probes = &mut self.probes;
-        let mut probe_next = |cursor: &mut Cursor, taken: Option<Ipv4Addr>| {
+        let mut probe_next = |cursor: &mut Cursor, taken: Option<IpAddr>| {
             let address = cursor.advance(pool, &is_free, now)?;
             // In a nearly full pool the cursor comes round to what is queued already.
             if Some(address) != taken && cursor.ahead.front().is_none_or(|(first, _)| *first != address) {
@@ -120,7 +120,7 @@ impl Allocator {
     }
 
     /// Checks an address that a client asked for by name, or had long ago.
-    pub fn check(&mut self, network: &Network, address: Ipv4Addr, now: Duration) {
+    pub fn check(&mut self, network: &Network, address: IpAddr, now: Duration) {
         if let Some(probe) = probe(network, address) {
             self.probes.push(probe);
             self.unproven.insert(address, now + PROBE_WAIT);
@@ -128,7 +128,7 @@ impl Allocator {
     }
 
     /// When `address` can be offered, if that is still to come.
-    pub fn not_before(&self, address: Ipv4Addr, now: Duration) -> Option<Duration> {
+    pub fn not_before(&self, address: IpAddr, now: Duration) -> Option<Duration> {
         self.unproven.get(&address).copied().filter(|ready_at| now < *ready_at)
     }
 
@@ -142,7 +142,7 @@ impl Allocator {
     }
 }
 
-fn probe(network: &Network, address: Ipv4Addr) -> Option<Probe> {
-    let link = network.probed_link()?;
+fn probe(network: &Network, address: IpAddr) -> Option<Probe> {
+    let (link, IpAddr::V4(address)) = (network.probed_link()?, address) else { return None };
     Some(Probe { link: link.index, from: link.mac?, address })
 }

@@ -1,19 +1,15 @@
 //! Whole Ethernet frames, for talking to machines that have no address yet.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use rackboot_contract::model::Mac;
 use smoltcp::phy::ChecksumCapabilities;
 use smoltcp::wire::{
     ArpOperation, ArpPacket, ArpRepr, EthernetAddress, EthernetFrame, EthernetProtocol, EthernetRepr,
-    IpProtocol, Ipv4Packet, Ipv4Repr, UdpPacket, UdpRepr,
+    IpProtocol, IpRepr, Ipv6Packet, UdpPacket, UdpRepr,
 };
 
-use super::{CLIENT_PORT, SERVER_PORT};
-
 pub(super) const BROADCAST: Mac = Mac([0xff; 6]);
-/// Ethernet, IPv4 and UDP.
-pub(super) const HEADERS_LEN: usize = 14 + 20 + 8;
 const SHORTEST_FRAME: usize = 60;
 
 fn ethernet(bytes: &mut [u8], from: Mac, to: Mac, ethertype: EthernetProtocol) -> EthernetFrame<&mut [u8]> {
@@ -23,23 +19,33 @@ fn ethernet(bytes: &mut [u8], from: Mac, to: Mac, ethertype: EthernetProtocol) -
     frame
 }
 
-/// Fills in the first [`HEADERS_LEN`] bytes; the rest is the DHCP message.
-pub(super) fn wrap_reply(bytes: &mut [u8], from: (Mac, Ipv4Addr), to: (Mac, Ipv4Addr)) {
-    let (message_len, checksums) = (bytes.len() - HEADERS_LEN, ChecksumCapabilities::default());
-    let udp = UdpRepr { src_port: SERVER_PORT, dst_port: CLIENT_PORT };
-    let payload_len = udp.header_len() + message_len;
-    let ip = Ipv4Repr {
-        src_addr: from.1,
-        dst_addr: to.1,
-        next_header: IpProtocol::Udp,
-        payload_len,
-        hop_limit: 64,
-    };
-    let mut frame = ethernet(bytes, from.0, to.0, EthernetProtocol::Ipv4);
-    let mut packet = Ipv4Packet::new_unchecked(frame.payload_mut());
-    ip.emit(&mut packet, &checksums);
-    let mut datagram = UdpPacket::new_unchecked(packet.payload_mut());
-    udp.emit(&mut datagram, &from.1.into(), &to.1.into(), message_len, |_| {}, &checksums);
+/// Of Ethernet, IP and UDP.
+pub(super) fn headers_len(address: IpAddr) -> usize {
+    if address.is_ipv4() { 14 + 20 + 8 } else { 14 + 40 + 8 }
+}
+
+/// Fills in the first [`headers_len`] bytes; the rest is the DHCP message. The addresses are of one version.
+pub(super) fn wrap_reply(bytes: &mut [u8], from: (Mac, SocketAddr), to: (Mac, SocketAddr)) {
+    let (message_len, checksums) = (bytes.len() - headers_len(to.1.ip()), ChecksumCapabilities::default());
+    let (udp, source, destination) =
+        (UdpRepr { src_port: from.1.port(), dst_port: to.1.port() }, from.1.ip().into(), to.1.ip().into());
+    let ip = IpRepr::new(source, destination, IpProtocol::Udp, udp.header_len() + message_len, 64);
+    let ethertype = if to.1.is_ipv4() { EthernetProtocol::Ipv4 } else { EthernetProtocol::Ipv6 };
+    let mut frame = ethernet(bytes, from.0, to.0, ethertype);
+    ip.emit(frame.payload_mut(), &checksums);
+    let mut datagram = UdpPacket::new_unchecked(&mut frame.payload_mut()[ip.header_len()..]);
+    udp.emit(&mut datagram, &source, &destination, message_len, |_| {}, &checksums);
+}
+
+/// The sender of a UDP datagram over IPv6, and its payload. The checksum is not checked: between virtual machines
+/// the kernel leaves it unfinished.
+pub(super) fn unwrap_v6(bytes: &[u8]) -> Option<(Mac, SocketAddr, &[u8])> {
+    let frame = EthernetFrame::new_checked(bytes).ok()?;
+    let packet = Ipv6Packet::new_checked(frame.payload())
+        .ok()
+        .filter(|packet| packet.next_header() == IpProtocol::Udp)?;
+    let datagram = UdpPacket::new_checked(packet.payload()).ok()?;
+    Some((Mac(frame.src_addr().0), (packet.src_addr(), datagram.src_port()).into(), datagram.payload()))
 }
 
 /// Asks who has `address`. The zero sender address keeps it out of neighbours' caches (RFC 5227 §2.1.1).

@@ -1,7 +1,7 @@
 //! Who holds which pool address.
 
 use std::hash::BuildHasher;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use hashbrown::{DefaultHashBuilder, HashSet, HashTable};
@@ -17,11 +17,13 @@ pub enum LeaseState {
     Declined,
     /// The machine answered ARP for it. Never stored.
     InUse,
+    /// Another server gave it, on a network where we are its proxy. Never stored.
+    Foreign,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lease {
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     pub mac: Mac,
     pub state: LeaseState,
     /// In seconds on the service clock, so that no change of date can end it.
@@ -31,7 +33,7 @@ pub struct Lease {
 
 impl Lease {
     /// Rounds up, so that the lease ends no sooner here than at the client.
-    pub(super) fn new(address: Ipv4Addr, mac: Mac, state: LeaseState, now: Duration, seconds: u32) -> Self {
+    pub(super) fn new(address: IpAddr, mac: Mac, state: LeaseState, now: Duration, seconds: u32) -> Self {
         Self {
             address,
             mac,
@@ -39,6 +41,10 @@ impl Lease {
             until: (now.as_secs() as u32).saturating_add(seconds + 1),
             hostname: None,
         }
+    }
+
+    pub(super) fn ended(&self, now: Duration) -> Self {
+        Self { until: now.as_secs() as u32, hostname: None, ..*self }
     }
 
     pub fn is_live(&self, now: Duration) -> bool {
@@ -84,13 +90,13 @@ impl Leases {
         &self.records
     }
 
-    fn slot_of(&self, address: Ipv4Addr) -> Option<u32> {
+    fn slot_of(&self, address: IpAddr) -> Option<u32> {
         self.by_address
             .find(self.hasher.hash_one(address), |&slot| self.records[slot as usize].address == address)
             .copied()
     }
 
-    pub fn get(&self, address: Ipv4Addr) -> Option<&Lease> {
+    pub fn get(&self, address: IpAddr) -> Option<&Lease> {
         self.slot_of(address).map(|slot| &self.records[slot as usize])
     }
 

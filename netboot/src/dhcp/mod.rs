@@ -1,21 +1,22 @@
-//! DHCPv4. [`Server::handle`] takes one datagram and says what to send and what to store.
+//! DHCP. [`Server::handle`] takes one packet and says what to send and what to store.
+//!
+//! [`v4`] and [`v6`] read and write their own messages. Who gets which address and boot file is decided once, for both.
 
 mod allocator;
-mod boot;
+mod claims;
+mod client;
 mod frame;
 mod leases;
-pub mod options;
-mod reply;
-mod request;
+mod options;
+mod pool;
 mod server;
 mod sighting;
+pub mod v4;
+pub mod v6;
 
 pub use allocator::Probe;
 pub use frame::arp_sender;
 pub use leases::{Lease, LeaseState, Leases};
-pub use reply::Route;
-pub use server::{Action, Arrival, Context, Server};
+pub(crate) use options::{NetworkOption, addresses, network_options};
+pub use server::{Action, Arrival, Context, Door, Route, Server};
 pub use sighting::Heard;
-
-pub const SERVER_PORT: u16 = 67;
-pub const CLIENT_PORT: u16 = 68;

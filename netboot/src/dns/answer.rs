@@ -1,7 +1,7 @@
 //! Answers for our own names, straight from the inventory, the leases and the configuration.
 
 use std::borrow::Cow;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use hickory_proto::op::ResponseCode;
@@ -30,9 +30,9 @@ pub enum Transport {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Client {
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     /// The address of ours that it asked.
-    pub server: Ipv4Addr,
+    pub server: IpAddr,
     pub transport: Transport,
 }
 
@@ -134,7 +134,7 @@ struct Names<'a> {
     tables: &'a Tables,
     leases: &'a Leases,
     now: Duration,
-    server: Ipv4Addr,
+    server: IpAddr,
 }
 
 /// All that one of our names holds.
@@ -148,6 +148,15 @@ struct Holdings<'a> {
     /// The label that its PTR record names.
     points_to: Option<Cow<'a, str>>,
     configured: &'a [Record],
+}
+
+impl Holdings<'_> {
+    fn of(addresses: impl IntoIterator<Item = IpAddr>) -> Self {
+        addresses.into_iter().fold(Self { exists: true, ..Self::default() }, |held, address| match address {
+            IpAddr::V4(address) => Self { address: Some(address), ..held },
+            IpAddr::V6(address) => Self { ipv6: Some(address), ..held },
+        })
+    }
 }
 
 impl<'a> Names<'a> {
@@ -239,20 +248,37 @@ impl<'a> Names<'a> {
     }
 
     fn host(self, label: &[u8], is_configured: bool) -> Option<Holdings<'a>> {
-        let found = |address, ipv6| Holdings { exists: true, address, ipv6, ..Holdings::default() };
         if let Some(port) = self.tables.intent.inventory.by_name(label) {
-            return Some(found(port.ip(), port.ipv6()));
+            return Some(Holdings {
+                exists: true,
+                address: port.ip(),
+                ipv6: port.ipv6(),
+                ..Holdings::default()
+            });
         }
         let label = str::from_utf8(label).ok().filter(|_| !is_configured)?;
         let lease = match label.strip_prefix(NAMELESS_PREFIX) {
-            _ if label == SERVER_LABEL => return Some(found(Some(self.server), None)),
-            Some(address) => self.leases.get(address.replace('-', ".").parse().ok()?),
+            _ if label == SERVER_LABEL => {
+                return Some(Holdings::of(self.twin_of_server().into_iter().chain([self.server])));
+            }
+            Some(address) => {
+                self.leases.get([".", ":"].iter().find_map(|mark| address.replace('-', mark).parse().ok())?)
+            }
             None => self.leases.by_hostname(label),
         };
-        lease.filter(|lease| lease.is_bound(self.now)).map(|lease| found(Some(lease.address), None))
+        lease.filter(|lease| lease.is_bound(self.now)).map(|lease| Holdings::of([lease.address]))
     }
 
-    fn label_of(self, address: Ipv4Addr) -> Option<Cow<'a, str>> {
+    /// Our address of the other version, on the link where we were asked.
+    fn twin_of_server(self) -> Option<IpAddr> {
+        let site = &self.tables.site;
+        let link = site.network_of(self.server)?.link.as_ref()?.index;
+        let twin =
+            site.networks.iter().find(|other| other.is_on(link) && other.is_ipv4() != self.server.is_ipv4());
+        twin.map(|network| network.server)
+    }
+
+    fn label_of(self, address: IpAddr) -> Option<Cow<'a, str>> {
         if let Some(port) = self.tables.intent.inventory.by_ip(address) {
             return Some(port.hostname().into());
         }
@@ -261,10 +287,11 @@ impl<'a> Names<'a> {
         }
         let lease = self.leases.get(address).filter(|lease| lease.is_bound(self.now))?;
         let own_name = lease.hostname.as_deref().filter(|name| lease_may_be_named(self.tables, name));
-        Some(
-            own_name
-                .map_or_else(|| format!("{NAMELESS_PREFIX}{address}").replace('.', "-").into(), Cow::from),
-        )
+        // A label cannot end in a hyphen.
+        let nameless = || {
+            format!("{NAMELESS_PREFIX}{address}{}", if address.to_string().ends_with(':') { "0" } else { "" })
+        };
+        Some(own_name.map_or_else(|| nameless().replace(['.', ':'], "-").into(), Cow::from))
     }
 
     /// Our reverse zones end at whole octets: a /22 is four zones, and a /26 shares the name of its /24.
@@ -274,10 +301,16 @@ impl<'a> Names<'a> {
             *octet = str::from_utf8(label).ok()?.parse().ok()?;
         }
         let address = Ipv4Addr::from(octets);
-        let points_to = if count == 4 { self.label_of(address) } else { None };
+        let points_to = if count == 4 { self.label_of(address.into()) } else { None };
         let zone_octets = |net: &ipnet::Ipv4Net| usize::from(net.prefix_len().div_ceil(8).min(3));
-        let subnet =
-            self.tables.site.addressing.subnets.iter().map(|subnet| subnet.net).find(|net| match count {
+        let subnet = self
+            .tables
+            .site
+            .addressing
+            .subnets
+            .iter()
+            .filter_map(|subnet| if let ipnet::IpNet::V4(net) = subnet.net { Some(net) } else { None })
+            .find(|net| match count {
                 4 => net.contains(&address),
                 _ => {
                     count >= zone_octets(net)
@@ -301,12 +334,15 @@ impl<'a> Names<'a> {
             .iter()
             .rev()
             .try_fold(0u128, |bits, nibble| Some(bits << 4 | u128::from(digit(nibble)?)))?;
-        let port = self.tables.intent.inventory.by_ipv6(bits.into()).filter(|_| nibbles.len() == 32)?;
         // The zone is the /64.
-        Some(Holdings {
-            exists: true,
-            apex: Some(front.len() / 2),
-            points_to: Some(port.hostname().into()),
+        let beyond = nibbles.len().checked_sub(16).filter(|&count| count <= 16)?;
+        let address = IpAddr::V6((bits << (4 * (16 - beyond))).into());
+        let points_to = if beyond == 16 { self.label_of(address) } else { None };
+        let is_ours = points_to.is_some() || self.tables.site.addressing.subnet_of(address).is_some();
+        is_ours.then(|| Holdings {
+            exists: beyond < 16 || points_to.is_some(),
+            apex: Some(2 * beyond),
+            points_to,
             ..Holdings::default()
         })
     }

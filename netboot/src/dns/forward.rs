@@ -1,6 +1,6 @@
 //! Other people's names: a cache, and one upstream query for however many clients wait on it.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -71,7 +71,7 @@ pub struct Forwarded {
     /// The reply so far: the client's header and question, and any CNAMEs of ours.
     pub(super) begun: Vec<u8>,
     pub(super) limit: usize,
-    pub(super) from: Ipv4Addr,
+    pub(super) from: IpAddr,
 }
 
 /// What the caller owes a forwarded query. `C` is its way back to the client.
@@ -87,7 +87,7 @@ pub struct Step<C> {
 pub struct Fetch {
     pub question: Question,
     pub patience: Duration,
-    client: Ipv4Addr,
+    client: IpAddr,
 }
 
 struct Cached {

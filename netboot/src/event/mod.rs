@@ -4,10 +4,10 @@
 
 mod wording;
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use rackboot_contract::inventory::{Inventory, PortRef};
-use rackboot_contract::model::{Firmware, Mac, Revision};
+use rackboot_contract::model::{FileRole, Firmware, Mac, Revision};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
@@ -17,7 +17,7 @@ pub enum Subject {
     Node(u64),
     Bmc(u64),
     Mac([u8; 6]),
-    Address(Ipv4Addr),
+    Address(IpAddr),
 }
 
 impl From<PortRef<'_>> for Subject {
@@ -37,16 +37,16 @@ impl Subject {
 pub enum Event {
     Offered(Assignment),
     Acknowledged(Assignment),
-    Renewed(Ipv4Addr),
-    Informed(Ipv4Addr),
+    Renewed(IpAddr),
+    Informed(IpAddr),
     Nak {
-        wanted: Ipv4Addr,
+        wanted: IpAddr,
         reason: Nak,
     },
-    Declined(Ipv4Addr),
-    Released(Ipv4Addr),
+    Declined(IpAddr),
+    Released(IpAddr),
     /// The subject answered ARP for a pool address that is not its lease.
-    AddressInUse(Ipv4Addr),
+    AddressInUse(IpAddr),
     Ignored {
         protocol: Protocol,
         reason: Ignored,
@@ -107,11 +107,20 @@ pub enum Event {
     },
     /// What came of a power command.
     Power(Box<str>),
+    /// A boot file alone, for an address from another server.
+    Proxied(BootOffer),
+    /// The node's loader found no kernel for the architecture that it named.
+    KernelLacking {
+        protocol: Protocol,
+        architecture: Box<str>,
+    },
+    /// The node took this address from another server.
+    TookAddress(IpAddr),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     pub boot: BootOffer,
     /// The first option that did not fit in the reply.
     pub omitted_option: Option<u8>,
@@ -129,6 +138,15 @@ pub enum BootOffer {
     LoaderMissing(Firmware),
     UnsupportedArchitecture(u16),
     NotReserved,
+    TftpShim(Firmware),
+    HttpShim(Firmware),
+    ShimMissing(Firmware),
+    /// Without a boot file, the firmware goes on to its next entry.
+    OwnDisk,
+    /// It is no node's firmware, but of a class.
+    OfClass {
+        has_url: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
@@ -145,7 +163,7 @@ pub enum Protocol {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Nak {
-    HasOtherAddress(Ipv4Addr),
+    HasOtherAddress(IpAddr),
     Taken,
     NotOffered,
     WrongNetwork,
@@ -160,18 +178,23 @@ pub enum Ignored {
     Bootp,
     NotEthernet,
     UnservedInterface,
-    UnknownRelay(Ipv4Addr),
+    UnknownRelay(IpAddr),
     UnknownMachine,
-    WrongNetwork(Ipv4Addr),
+    WrongNetwork(IpAddr),
     NoReservedAddress,
-    UnusableReservation(Ipv4Addr),
+    UnusableReservation(IpAddr),
     PoolExhausted,
-    ChoseOtherServer(Ipv4Addr),
-    NoRecord(Ipv4Addr),
+    ChoseOtherServer(IpAddr),
+    NoRecord(IpAddr),
     LeaseStoreFailing,
     IntentLost,
     Repeated,
     Busy,
+    NoIdentity,
+    NotBooting,
+    UnknownToProxy,
+    ChoseOtherServerV6,
+    NoAddressAsked,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
@@ -218,6 +241,9 @@ pub enum Refusal {
     BadFacts,
     FactsNotStored,
     Incomplete,
+    Optional,
+    Garbled,
+    LoaderMissing,
 }
 
 impl Event {
@@ -237,6 +263,7 @@ impl Event {
             | Self::Refused { protocol, .. }
             | Self::Script { protocol, .. }
             | Self::ScriptFailed { protocol, .. }
+            | Self::KernelLacking { protocol, .. }
             | Self::ProbeScript { protocol } => protocol,
             Self::Lookup { .. } => Protocol::Dns,
             Self::Up | Self::InstallStarted | Self::FactsReceived => Protocol::Http,
@@ -264,16 +291,25 @@ impl Event {
 
     /// Whether an operator should hear of it without asking.
     pub fn is_alarming(&self) -> bool {
-        use BootOffer::{LoaderMissing, ScriptAfterLoop};
+        use BootOffer::{LoaderMissing, ScriptAfterLoop, ShimMissing};
         match self {
-            Self::Declined(_) | Self::AddressInUse(_) | Self::ScriptFailed { .. } => true,
-            Self::Offered(assignment) => matches!(assignment.boot, LoaderMissing(_) | ScriptAfterLoop),
+            Self::Declined(_)
+            | Self::AddressInUse(_)
+            | Self::ScriptFailed { .. }
+            | Self::KernelLacking { .. } => true,
+            Self::Offered(Assignment { boot, .. }) | Self::Proxied(boot) => {
+                matches!(boot, LoaderMissing(_) | ShimMissing(_) | ScriptAfterLoop)
+            }
             Self::Ignored { reason, .. } => {
                 matches!(reason, Ignored::PoolExhausted | Ignored::Busy | Ignored::UnusableReservation(_))
             }
             Self::Refused { reason, .. } => matches!(
                 reason,
-                Refusal::Damaged | Refusal::Unreadable | Refusal::TemplateFails | Refusal::NotStored
+                Refusal::Damaged
+                    | Refusal::Unreadable
+                    | Refusal::TemplateFails
+                    | Refusal::NotStored
+                    | Refusal::Garbled
             ),
             _ => false,
         }
@@ -283,17 +319,26 @@ impl Event {
     pub fn expects_more(&self, booting: Option<&Revision>) -> bool {
         let is_before_an_initrd = |file: &str| {
             booting.is_some_and(|revision| {
-                let loaded = revision.profile.boot_files().take(revision.profile.initrds.len());
-                loaded.map(|(role, _)| revision.path_of(role)).any(|path| path == file)
+                let mut pairs = revision.profile.boot_files().zip(revision.profile.boot_files().skip(1));
+                pairs.any(|((place, _), (next, _))| {
+                    matches!(next.role, FileRole::Initrd(_)) && revision.path_of(place) == file
+                })
             })
         };
         match self {
-            Self::Offered(_) | Self::Nak { .. } | Self::Interrupted { .. } | Self::ScriptFailed { .. } => {
-                true
+            Self::Offered(_)
+            | Self::Nak { .. }
+            | Self::Interrupted { .. }
+            | Self::ScriptFailed { .. }
+            | Self::KernelLacking { .. }
+            | Self::Refused {
+                reason: Refusal::Optional | Refusal::Garbled | Refusal::LoaderMissing, ..
+            } => true,
+            Self::Acknowledged(Assignment { boot, .. }) | Self::Proxied(boot) => {
+                !matches!(boot, BootOffer::NotAsked | BootOffer::OwnDisk | BootOffer::OfClass { .. })
             }
-            Self::Acknowledged(assignment) => assignment.boot != BootOffer::NotAsked,
             Self::SizeAsked { file, .. } | Self::Sent { file, .. } => {
-                file.starts_with(crate::boot::LOADER_FOLDER) || is_before_an_initrd(file)
+                crate::boot::is_loader_path(file) || is_before_an_initrd(file)
             }
             Self::Script { profile, .. } => profile.is_some(),
             _ => false,

@@ -41,21 +41,33 @@ impl Display for Event {
             Self::Enrolled(mac) => write!(f, "enrolled {}", Mac(*mac)),
             Self::Replaced { old, new } => write!(f, "the board {new} replaced {old}"),
             Self::Power(result) => f.write_str(result),
+            Self::Proxied(boot) => write!(f, "offered, by proxy, no address{boot}"),
+            Self::KernelLacking { architecture, .. } => {
+                write!(f, "told it to wait, because its profile has no kernel for {architecture}")
+            }
+            Self::TookAddress(address) => write!(f, "it took {address} from another DHCP server"),
         }
     }
 }
 
 impl Display for Assignment {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        write!(f, "{}", self.address)?;
-        match self.boot {
+        write!(f, "{}{}", self.address, self.boot)?;
+        self.omitted_option.map_or(Ok(()), |code| write!(f, " (option {code} did not fit in the reply)"))
+    }
+}
+
+/// Follows the address.
+impl Display for BootOffer {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
             BootOffer::NotAsked => Ok(()),
             BootOffer::TftpLoader(firmware) => write!(f, " and the {firmware} loader over TFTP"),
             BootOffer::HttpLoader(firmware) => write!(f, " and the {firmware} loader over HTTP"),
             BootOffer::Script => f.write_str(" and the boot script to iPXE"),
             BootOffer::ScriptAfterLoop => f.write_str(" and the boot script, to end a chainload loop"),
             BootOffer::LoaderMissing(firmware) => {
-                write!(f, " but no boot file: loader_dir has no {firmware} loader")
+                write!(f, " but no boot file: there is no {firmware} loader; see `rackboot check`")
             }
             BootOffer::UnsupportedArchitecture(number) => {
                 write!(f, " but no boot file: architecture {number} is unknown; try `node set --firmware`")
@@ -63,8 +75,18 @@ impl Display for Assignment {
             BootOffer::NotReserved => {
                 f.write_str(" but no boot file: only a node on its reserved address boots")
             }
-        }?;
-        self.omitted_option.map_or(Ok(()), |code| write!(f, " (option {code} did not fit in the reply)"))
+            BootOffer::TftpShim(firmware) => write!(f, " and the {firmware} shim over TFTP"),
+            BootOffer::HttpShim(firmware) => write!(f, " and the {firmware} shim over HTTP"),
+            BootOffer::ShimMissing(firmware) => {
+                write!(
+                    f,
+                    " but no boot file: its shim or GRUB for {firmware} is missing; see `rackboot check`"
+                )
+            }
+            BootOffer::OwnDisk => f.write_str(" and no boot file, so that it goes on to its own disk"),
+            BootOffer::OfClass { has_url: true } => f.write_str(" and the URL of its class"),
+            BootOffer::OfClass { has_url: false } => f.write_str(" and the options of its class"),
+        }
     }
 }
 
@@ -85,7 +107,7 @@ impl Display for Ignored {
             Self::Malformed => f.write_str("the packet is malformed"),
             Self::NotARequest => f.write_str("the packet is not a request"),
             Self::Bootp => f.write_str("it speaks BOOTP, not DHCP"),
-            Self::NotEthernet => f.write_str("it has no usable Ethernet address"),
+            Self::NotEthernet => f.write_str("it has no usable Ethernet or InfiniBand address"),
             Self::UnservedInterface => f.write_str("it asked on an interface that is not served"),
             Self::UnknownRelay(address) => {
                 write!(f, "it was relayed from {address}, which is in no served subnet")
@@ -105,6 +127,13 @@ impl Display for Ignored {
             Self::IntentLost => f.write_str("the list of nodes cannot be read; see `rackboot status`"),
             Self::Repeated => f.write_str("it repeated a request that is being answered"),
             Self::Busy => f.write_str("too many requests are under way"),
+            Self::ChoseOtherServerV6 => f.write_str("it chose another DHCPv6 server"),
+            Self::NoAddressAsked => f.write_str("it named no address, and prefixes are not delegated"),
+            Self::NoIdentity => f.write_str("it shows no MAC address; have its relay add DHCPv6 option 79"),
+            Self::NotBooting => {
+                f.write_str("it asked for no boot file, and another server gives out addresses")
+            }
+            Self::UnknownToProxy => f.write_str("no node that boots from the network has this MAC address"),
         }
     }
 }
@@ -149,6 +178,9 @@ impl Display for Refusal {
             Self::NotArmed => "no install is armed for the node",
             Self::TemplateFails => "its template fails; see `rackboot render`",
             Self::NotStored => "the start of the install cannot be stored",
+            Self::Optional => "there is none, which is normal",
+            Self::Garbled => "shim has made a file name of the firmware's boot entry; try another shim, with `node set --loader`",
+            Self::LoaderMissing => "the node's shim and GRUB are not installed; see `rackboot check`",
             Self::BadFacts => "these are not facts as `rackboot probe --send` sends them",
             Self::FactsNotStored => "the facts cannot be stored",
             Self::Incomplete => "another file of its profile is not here; see `rackboot status`",

@@ -8,8 +8,9 @@ use tftpd::{Opcode, OptionType, Packet, TransferOption};
 use super::{DATA_HEADER_LEN, ReadRequest};
 use crate::event::Interruption;
 
-/// IPv4, UDP and TFTP.
-const OVERHEAD: u16 = 32;
+/// IP, UDP and TFTP.
+const OVERHEAD_V4: u16 = 32;
+const OVERHEAD_V6: u16 = 52;
 /// Unless the client names a timeout, the wait doubles from the first value to the second.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(500);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(4);
@@ -20,6 +21,7 @@ const GAP_TIMEOUT: Duration = Duration::from_millis(50);
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
     pub path_mtu: u16,
+    pub is_ipv6: bool,
     pub max_block_size: u16,
     /// The number of the block after 65535.
     pub rollover: u8,
@@ -73,8 +75,9 @@ impl Transfer {
         for &TransferOption { option, value } in &request.options {
             let value = match (option, value) {
                 (OptionType::BlockSize, 8..) => {
+                    let overhead = if limits.is_ipv6 { OVERHEAD_V6 } else { OVERHEAD_V4 };
                     let largest =
-                        limits.max_block_size.min(limits.path_mtu.saturating_sub(OVERHEAD)).max(512);
+                        limits.max_block_size.min(limits.path_mtu.saturating_sub(overhead)).max(512);
                     transfer.block_size = value.min(largest.into());
                     transfer.block_size
                 }

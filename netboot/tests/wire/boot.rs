@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use rackboot_contract::model::Digest;
-use rackboot_netboot::boot::{Content, Loaders, Path, lookup};
+use rackboot_netboot::boot::{Content, Loaders, Path};
 use rackboot_netboot::event::{Event, Protocol, Refusal};
 use rackboot_netboot::site::{Host, Site};
 use serde_json::json;
@@ -27,7 +27,7 @@ fn with_profile(cmdline: &str) -> Rack {
 }
 
 fn script(rack: &Rack, client: Ipv4Addr) -> (String, Event) {
-    match lookup(&rack.tables, client, &Path::normalise(b"/boot.ipxe")) {
+    match rack.get(client, &Path::normalise(b"/boot.ipxe")) {
         Ok(Content::Script(script)) => script.into_parts(Protocol::Http),
         other => panic!("{other:?}"),
     }
@@ -90,7 +90,7 @@ fn d4_ipxe_gets_the_script_and_a_loop_is_ended() {
     );
     for _ in 0..3 {
         assert_eq!(offered(&mut rack, Packet::discover(N1).pxe(7)), "ipxe/snponly.efi");
-        rack.chainloads.loader_sent(N1_IP, rack.now);
+        rack.chainloads.loader_sent(rack.tables.reserved_for(N1_IP.into()).unwrap(), rack.now);
         rack.wait(20);
     }
     let outcome = rack.send(&Packet::discover(N1).pxe(7));
@@ -114,16 +114,16 @@ fn d5_an_ipxe_that_lacks_features_chainloads_once() {
     );
     let poor = Packet::discover(N1).pxe(0).option(77, "iPXE").option(175, [21, 1, 1, 24, 1, 1]);
     assert_eq!(offered(&mut rack, poor.clone()), "ipxe/undionly.kpxe");
-    rack.chainloads.loader_sent(N1_IP, rack.now);
+    rack.chainloads.loader_sent(rack.tables.reserved_for(N1_IP.into()).unwrap(), rack.now);
     assert_eq!(offered(&mut rack, poor.clone()), SCRIPT);
-    rack.chainloads.script_sent(N1_IP);
+    rack.chainloads.script_sent(rack.tables.reserved_for(N1_IP.into()).unwrap());
     assert_eq!(offered(&mut rack, poor), "ipxe/undionly.kpxe");
 }
 
 #[test]
 fn d6_the_user_class_is_read_bare_or_with_a_length() {
     let mut rack = Rack::new("");
-    rack.chainloads.loader_sent(N1_IP, rack.now);
+    rack.chainloads.loader_sent(rack.tables.reserved_for(N1_IP.into()).unwrap(), rack.now);
     for (class, file) in [("iPXE", SCRIPT), ("\x03abc\x04iPXE", SCRIPT), ("\x7fbroken", "ipxe/snponly.efi")] {
         assert_eq!(offered(&mut rack, Packet::discover(N1).pxe(7).option(77, class)), file);
     }
@@ -165,12 +165,13 @@ fn h7_urls_use_port_80_unless_another_is_configured() {
 fn h15_the_loader_that_keeps_the_link_up_is_preferred_and_a_missing_one_is_named() {
     let mut rack = Rack::new("");
     assert_eq!(offered(&mut rack, Packet::discover(N1).pxe(7)), "ipxe/snponly.efi");
-    let host = Host { loaders: Loaders::find(|name| name == "ipxe.efi"), ..rack.tables.site.host.clone() };
+    let host = Host {
+        loaders: Loaders::find(&rack.tables.site.config, [], |file| file.ends_with("ipxe.efi")),
+        ..rack.tables.site.host.clone()
+    };
     rack.tables.site = Arc::new(Site::compile(rack.tables.site.config.clone(), host).unwrap());
     assert_eq!(offered(&mut rack, Packet::discover(N1).pxe(7)), "ipxe/ipxe.efi");
-    assert!(
-        rack.send(&Packet::discover(N1).pxe(0)).event.to_string().contains("loader_dir has no bios loader")
-    );
+    assert!(rack.send(&Packet::discover(N1).pxe(0)).event.to_string().contains("there is no bios loader"));
 }
 
 #[test]
@@ -182,15 +183,16 @@ fn h13_h15_the_script_names_its_initrds_and_retries_every_step() {
         "#!ipxe
 echo rackboot: n1 boots compute, revision 1
 imgfree
-kernel --name kernel {base}/kernel initrd=initrd0 initrd=initrd1 host=n1 rack=r1 root={base}/files/root || goto retry
-initrd --name initrd0 {base}/initrd0 || goto retry
-initrd --name initrd1 {base}/initrd1 || goto retry
+kernel --timeout=30000 --name kernel {base}/kernel initrd=initrd0 initrd=initrd1 host=n1 rack=r1 root={base}/files/root || goto retry
+initrd --timeout=30000 --name initrd0 {base}/initrd0 || goto retry
+initrd --timeout=30000 --name initrd1 {base}/initrd1 || goto retry
 boot || goto retry
 :retry
 echo rackboot: trying again in 5 seconds
 sleep 5
 ifconf --configurator dhcp ${{netX/ifname}} ||
-chain --replace --autofree {SCRIPT} || goto retry
+chain --replace --autofree --timeout=30000 ${{filename}} ||
+chain --replace --autofree --timeout=30000 {SCRIPT} || goto retry
 "
     );
     assert_eq!(
@@ -238,7 +240,7 @@ fn h16_a_url_never_names_two_different_files() {
     let mut rack = with_profile("");
     let kernel = |rack: &Rack, revision: u32| {
         let path = Path::normalise(format!("profiles/compute/{revision}/kernel").as_bytes());
-        lookup(&rack.tables, N1_IP, &path)
+        rack.get(N1_IP, &path)
             .map(|content| if let Content::Artifact(Digest(sum)) = content { sum[0] } else { 0 })
     };
     rack.edit(json!({"set_profile": {"name": "compute", "patch": {"kernel": file(9)}}}));
@@ -257,7 +259,7 @@ fn only_a_node_gets_a_script_and_only_our_subnets_get_anything() {
         ("192.0.2.99", Refusal::NotANode),
         ("203.0.113.111", Refusal::UnservedAddress),
     ] {
-        assert_eq!(lookup(&rack.tables, ip(client), &path), Err(refusal));
+        assert_eq!(rack.get(ip(client), &path), Err(refusal));
     }
 }
 
@@ -265,10 +267,7 @@ fn only_a_node_gets_a_script_and_only_our_subnets_get_anything() {
 fn t7_h4_slashes_are_normalised_and_no_path_leaves_the_tree() {
     let rack = Rack::new("");
     for spelling in ["files/a/b", "/files//a/./b", "\\files\\a\\b", "//files/a\\\\b/"] {
-        assert_eq!(
-            lookup(&rack.tables, N1_IP, &Path::normalise(spelling.as_bytes())),
-            Ok(Content::File(b"a/b"))
-        );
+        assert_eq!(rack.get(N1_IP, &Path::normalise(spelling.as_bytes())), Ok(Content::File(b"a/b")));
     }
     for (path, refusal) in [
         ("files/../etc/passwd", Refusal::OutsideServedFolders),
@@ -276,8 +275,8 @@ fn t7_h4_slashes_are_normalised_and_no_path_leaves_the_tree() {
         ("/etc/passwd", Refusal::NotFound),
         ("files/a\0b", Refusal::NotFound),
         ("ipxe/ipxe.iso", Refusal::NotFound),
-        ("autoexec.ipxe", Refusal::NotFound),
+        ("autoexec.ipxe", Refusal::Optional),
     ] {
-        assert_eq!(lookup(&rack.tables, N1_IP, &Path::normalise(path.as_bytes())), Err(refusal), "{path}");
+        assert_eq!(rack.get(N1_IP, &Path::normalise(path.as_bytes())), Err(refusal), "{path}");
     }
 }

@@ -29,7 +29,10 @@ fn a_node_is_served_in_every_client_state_without_a_write() {
         assert_eq!((ack.kind(), ack.yiaddr()), (MessageType::Ack, N1_IP));
         assert_eq!(ack.option(12).unwrap(), b"n1");
     }
-    assert_eq!(rack.send(&Packet::unicast(MessageType::Release, N1, N1_IP)).event, Event::Released(N1_IP));
+    assert_eq!(
+        rack.send(&Packet::unicast(MessageType::Release, N1, N1_IP)).event,
+        Event::Released(N1_IP.into())
+    );
     assert_eq!(rack.stored, []);
 }
 
@@ -93,10 +96,10 @@ fn every_silence_has_its_reason() {
         rack.send(&Packet::unicast(MessageType::Inform, stranger(1), ip("192.0.2.77"))),
         Ignored::UnknownMachine,
     );
-    assert_ignored(rack.send(&Packet::discover(FAR)), Ignored::WrongNetwork(FAR_IP));
+    assert_ignored(rack.send(&Packet::discover(FAR)), Ignored::WrongNetwork(FAR_IP.into()));
     assert_ignored(
         rack.send(&Packet::discover(N1).relayed(ip("10.0.0.1"), 67)),
-        Ignored::UnknownRelay(ip("10.0.0.1")),
+        Ignored::UnknownRelay(ip("10.0.0.1").into()),
     );
     assert_ignored(rack.send(&Packet::new(MessageType::Offer, N1)), Ignored::NotARequest);
     assert_ignored(rack.send(&Packet::new(MessageType::Request, N1)), Ignored::Malformed);
@@ -260,17 +263,20 @@ fn d25_mask_router_and_forced_options_are_sent_unasked() {
 fn d29_a_wrong_address_is_refused_another_server_is_left_alone_and_a_decline_alarms() {
     let mut rack = Rack::new("");
     let outcome = rack.send(&Packet::reboot(N1, ip("192.0.2.9")));
-    assert_eq!(outcome.event, Event::Nak { wanted: ip("192.0.2.9"), reason: Nak::HasOtherAddress(N1_IP) });
+    assert_eq!(
+        outcome.event,
+        Event::Nak { wanted: ip("192.0.2.9").into(), reason: Nak::HasOtherAddress(N1_IP.into()) }
+    );
     assert_eq!(outcome.reply.unwrap().to_mac, Some(Mac([0xff; 6])));
     assert_eq!(rack.reply_to(&Packet::reboot(stranger(1), N1_IP)).kind(), MessageType::Nak);
     assert_eq!(
         rack.send(&Packet::reboot(FAR, FAR_IP)).event,
-        Event::Nak { wanted: FAR_IP, reason: Nak::WrongNetwork }
+        Event::Nak { wanted: FAR_IP.into(), reason: Nak::WrongNetwork }
     );
     let other = ip("192.0.2.99");
     assert_ignored(
         rack.send(&Packet::reboot(N1, N1_IP).option(54, other.octets())),
-        Ignored::ChoseOtherServer(other),
+        Ignored::ChoseOtherServer(other.into()),
     );
     assert!(rack.send(&Packet::new(MessageType::Decline, N1).option(50, N1_IP.octets())).event.is_alarming());
 }

@@ -1,7 +1,7 @@
 //! Pools: leases, conflicts, and a failing store.
 
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use dhcproto::v4::MessageType;
@@ -78,11 +78,11 @@ fn only_the_holder_can_renew_release_or_decline() {
     assert_eq!(rack.reply_to(&renew(stranger(2), FIRST)).kind(), MessageType::Nak);
     assert_ignored(
         rack.send(&Packet::unicast(MessageType::Release, stranger(2), FIRST)),
-        Ignored::NoRecord(FIRST),
+        Ignored::NoRecord(FIRST.into()),
     );
     assert_ignored(
         rack.send(&Packet::new(MessageType::Decline, stranger(2)).option(50, FIRST.octets())),
-        Ignored::NoRecord(FIRST),
+        Ignored::NoRecord(FIRST.into()),
     );
     assert_eq!(rack.reply_to(&Packet::reboot(stranger(1), FIRST)).kind(), MessageType::Ack);
 }
@@ -91,7 +91,7 @@ fn only_the_holder_can_renew_release_or_decline() {
 fn another_server_s_clients_are_not_refused() {
     let mut rack = Rack::new(POOL);
     for address in [ip("192.0.2.77"), FIRST, ip("10.0.0.7")] {
-        assert_ignored(rack.send(&Packet::reboot(stranger(1), address)), Ignored::NoRecord(address));
+        assert_ignored(rack.send(&Packet::reboot(stranger(1), address)), Ignored::NoRecord(address.into()));
     }
     assert_eq!(rack.reply_to(&Packet::select(stranger(1), ip("192.0.2.77"))).kind(), MessageType::Nak);
 }
@@ -109,7 +109,7 @@ fn d29_a_declined_address_is_set_aside_across_a_restart() {
     rack.lease(stranger(1), "");
     assert_eq!(
         rack.send(&Packet::new(MessageType::Decline, stranger(1)).option(50, FIRST.octets())).event,
-        Event::Declined(FIRST)
+        Event::Declined(FIRST.into())
     );
     rack.restart();
     assert_ignored(
@@ -127,7 +127,7 @@ fn a_client_that_declines_everything_sets_only_four_addresses_aside() {
         let address = rack.lease(stranger(1), "");
         assert_eq!(
             rack.send(&Packet::new(MessageType::Decline, stranger(1)).option(50, address.octets())).event,
-            Event::Declined(address)
+            Event::Declined(address.into())
         );
     }
     assert_eq!(rack.lease(stranger(2), ""), ip("192.0.2.205"));
@@ -177,7 +177,7 @@ fn an_address_in_use_is_not_offered_and_the_check_delays_no_node() {
     assert_eq!(rack.now, Duration::ZERO);
 
     let (_, event) = rack.server.saw_arp(&rack.tables, LINK, (stranger(9), FIRST), rack.now).unwrap();
-    assert_eq!(event, Event::AddressInUse(FIRST));
+    assert_eq!(event, Event::AddressInUse(FIRST.into()));
     assert_eq!(rack.reply_to(&discover).yiaddr(), ip("192.0.2.201"));
     assert_eq!(rack.reply_to(&Packet::discover(stranger(9)).option(50, FIRST.octets())).yiaddr(), FIRST);
 }
@@ -192,7 +192,7 @@ fn in_a_storm_every_address_is_probed_first_and_most_clients_do_not_wait() {
         rack.now += Duration::from_millis(1);
         let discover = Packet::discover(Mac([2, 0, 0, 9, (number >> 8) as u8, number as u8]));
         let (action, _) = rack.handle(&discover.bytes(), discover.arrival);
-        probed_at.extend(rack.server.take_probes().map(|probe| (probe.address, rack.now)));
+        probed_at.extend(rack.server.take_probes().map(|probe| (IpAddr::V4(probe.address), rack.now)));
         match action {
             Action::Finish { event: Event::Offered(offer), .. } => {
                 assert!(rack.now >= probed_at[&offer.address] + Duration::from_millis(100))
@@ -231,7 +231,7 @@ fn no_address_is_ever_promised_to_two_clients() {
     for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut rack = Rack::new("pool = '192.0.2.200-192.0.2.207'\nlease_time = '100s'");
-        let (mut promised, mut acks) = (HashMap::<Ipv4Addr, (Mac, Duration)>::new(), 0);
+        let (mut promised, mut acks) = (HashMap::<IpAddr, (Mac, Duration)>::new(), 0);
         for _ in 0..600 {
             let (mac, any) = (stranger(random.u8(..12)), Ipv4Addr::new(192, 0, 2, random.u8(199..209)));
             let packet = match random.u8(..12) {
@@ -264,7 +264,8 @@ fn no_address_is_ever_promised_to_two_clients() {
                 }
                 Outcome { reply: Some(ack), .. } if ack.kind() == MessageType::Ack => {
                     assert!((200..=207).contains(&ack.yiaddr().octets()[3]), "seed {seed}");
-                    let before = promised.insert(ack.yiaddr(), (mac, rack.now + Duration::from_secs(100)));
+                    let before =
+                        promised.insert(ack.yiaddr().into(), (mac, rack.now + Duration::from_secs(100)));
                     assert!(
                         before.is_none_or(|(holder, until)| holder == mac || until <= rack.now),
                         "seed {seed}"

@@ -1,6 +1,6 @@
 //! A server without sockets, and clients that speak to it.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use dhcproto::v4::{MessageType, borrowed};
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::RecordType;
 use rackboot_contract::edit::{self, Context as EditContext};
-use rackboot_contract::model::{Mac, NodeId};
-use rackboot_netboot::boot::{Chainloads, Loaders};
+use rackboot_contract::model::{Architecture, BootFile, Mac, NodeId};
+use rackboot_netboot::boot::{Chainloads, Content, Loaders, Path, lookup};
 use rackboot_netboot::config::Config;
-use rackboot_netboot::dhcp::{Action, Arrival, Context, Lease, Leases, Route, Server};
+use rackboot_netboot::dhcp::{Action, Arrival, Context, Door, Lease, Leases, Route, Server};
 use rackboot_netboot::dns::{self, Answer, Client, Transport};
-use rackboot_netboot::event::Event;
+use rackboot_netboot::event::{Event, Refusal};
 use rackboot_netboot::site::{Host, Link, Site};
 use rackboot_netboot::tables::Tables;
 use serde_json::{Value, json};
@@ -49,6 +49,7 @@ pub struct Rack {
     pub tables: Tables,
     pub server: Server,
     pub chainloads: Chainloads,
+    pub is_secondary: bool,
     pub now: Duration,
     /// What the server has asked to have stored.
     pub stored: Vec<Lease>,
@@ -74,16 +75,21 @@ impl Rack {
             addresses: addresses.iter().map(|address| address.parse().unwrap()).collect(),
         };
         let links = vec![
-            link("prov0", LINK, &["192.0.2.1/24", "192.0.2.2/24", "198.18.0.1/15"]),
+            link(
+                "prov0",
+                LINK,
+                &["192.0.2.1/24", "192.0.2.2/24", "198.18.0.1/15", "2001:db8::1/64", "fe80::2/64"],
+            ),
             link("wan0", UPLINK, &["203.0.113.1/24"]),
         ];
-        let site = Site::compile(config, Host { links, loaders: Loaders::find(|_| true), ..Host::default() })
-            .unwrap();
+        let loaders = Loaders::find(&config, ["shim-other".into()], |_| true);
+        let site = Site::compile(config, Host { links, loaders, ..Host::default() }).unwrap();
         let tables = Tables { site: Arc::new(site), intent: Arc::default(), intent_lost: false };
         let mut rack = Self {
             tables,
             server: Server::new(Leases::default()),
             chainloads: Chainloads::default(),
+            is_secondary: false,
             now: Duration::ZERO,
             stored: Vec::new(),
         };
@@ -96,6 +102,10 @@ impl Rack {
     }
 
     pub fn edit(&mut self, edit: Value) {
+        self.try_edit(edit).unwrap();
+    }
+
+    pub fn try_edit(&mut self, edit: Value) -> Result<(), String> {
         let context = EditContext {
             addressing: &self.tables.site.addressing,
             leases: &Default::default(),
@@ -103,10 +113,9 @@ impl Rack {
             first_new_id: NodeId(self.tables.intent.inventory.len() as u64),
             sheets: None,
         };
-        match edit::plan(&self.tables.intent, serde_json::from_value(edit).unwrap(), context) {
-            Ok(plan) => self.tables.intent = Arc::new(plan.next),
-            Err(problems) => panic!("{problems:?}"),
-        }
+        let plan = edit::plan(&self.tables.intent, serde_json::from_value(edit).unwrap(), context);
+        self.tables.intent = Arc::new(plan.map_err(|problems| problems[0].to_string())?.next);
+        Ok(())
     }
 
     pub fn wait(&mut self, seconds: u64) {
@@ -123,24 +132,58 @@ impl Rack {
 
     pub fn handle(&mut self, datagram: &[u8], arrival: Arrival) -> (Action, Vec<u8>) {
         let mut out = Vec::new();
-        let context = Context { tables: &self.tables, chainloads: &self.chainloads, now: self.now };
+        let context = Context {
+            tables: &self.tables,
+            chainloads: &self.chainloads,
+            is_secondary: self.is_secondary,
+            now: self.now,
+        };
         (self.server.handle(context, datagram, arrival, &mut out), out)
     }
 
     /// Does all that the daemon would, waiting included.
+    pub fn carry_out(&mut self, packet: &[u8], arrival: Arrival) -> Option<(Event, Option<Route>, Vec<u8>)> {
+        let arrival = Arrival { time: self.now, ..arrival };
+        loop {
+            match self.handle(packet, arrival) {
+                (Action::RetryAt(time), _) => self.now = time,
+                (Action::Nothing, _) => return None,
+                (Action::Finish { event, route, .. }, bytes) => return Some((event, route, bytes)),
+                (Action::Store { lease, event, route, .. }, bytes) => {
+                    self.stored.push(lease);
+                    return Some((event, route, bytes));
+                }
+            }
+        }
+    }
+
     pub fn deliver(&mut self, datagram: &[u8], arrival: Arrival) -> Outcome {
-        let (event, route, bytes) = match self.handle(datagram, arrival) {
-            (Action::RetryAt(time), _) => {
-                self.now = time;
-                return self.deliver(datagram, arrival);
-            }
-            (Action::Finish { event, route, .. }, bytes) => (event, route, bytes),
-            (Action::Store { lease, event, route, .. }, bytes) => {
-                self.stored.push(lease);
-                (event, route, bytes)
-            }
-        };
+        let (event, route, bytes) = self.carry_out(datagram, arrival).unwrap();
         Outcome { event, reply: route.map(|route| Reply::new(route, bytes)) }
+    }
+
+    /// The kernel `file(0x86)` says that it is for x86-64, and `file(0xaa)` for ARM64.
+    pub fn get<'a>(&'a self, client: impl Into<IpAddr>, path: &'a Path) -> Result<Content<'a>, Refusal> {
+        let detect = |kernel: &BootFile| match kernel.sha256.0[0] {
+            0x86 => Some(Architecture::X86_64),
+            0xaa => Some(Architecture::Arm64),
+            _ => None,
+        };
+        let client = client.into();
+        let holder = || {
+            self.server.leases().get(client).filter(|lease| lease.is_live(self.now)).map(|lease| lease.mac)
+        };
+        lookup(&self.tables, self.tables.asker(client, holder), path, &detect)
+    }
+
+    /// A script or a document.
+    #[track_caller]
+    pub fn text(&self, client: impl Into<IpAddr>, path: &str) -> String {
+        match self.get(client, &Path::normalise(path.as_bytes())) {
+            Ok(Content::Script(script)) => script.text,
+            Ok(Content::Document(text)) => text,
+            other => panic!("{other:?}"),
+        }
     }
 
     pub fn send(&mut self, packet: &Packet) -> Outcome {
@@ -164,7 +207,7 @@ impl Rack {
 
     pub fn ask_dns(&self, client: Ipv4Addr, transport: Transport, query: &[u8]) -> (Answer, Vec<u8>) {
         let mut out = Vec::new();
-        let client = Client { address: client, server: SERVER, transport };
+        let client = Client { address: client.into(), server: SERVER.into(), transport };
         (dns::answer(&self.tables, self.server.leases(), self.now, client, query, &mut out), out)
     }
 }
@@ -191,9 +234,11 @@ pub struct Packet {
 
 impl Packet {
     pub const BROADCAST: Arrival = Arrival {
+        door: Door::V4,
         link: LINK,
-        source: SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 68),
-        destination: Ipv4Addr::BROADCAST,
+        source: SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 68),
+        destination: IpAddr::V4(Ipv4Addr::BROADCAST),
+        time: Duration::ZERO,
     };
 
     pub fn new(kind: MessageType, mac: Mac) -> Self {
@@ -220,7 +265,7 @@ impl Packet {
     /// A message that a client with an address sends straight to the server.
     pub fn unicast(kind: MessageType, mac: Mac, address: Ipv4Addr) -> Self {
         let mut packet = Self::new(kind, mac).field(12, address);
-        (packet.arrival.source, packet.arrival.destination) = (SocketAddrV4::new(address, 68), SERVER);
+        (packet.arrival.source, packet.arrival.destination) = ((address, 68).into(), SERVER.into());
         packet
     }
 
@@ -230,7 +275,12 @@ impl Packet {
     }
 
     pub fn relayed(mut self, relay: Ipv4Addr, port: u16) -> Self {
-        self.arrival = Arrival { link: UPLINK, source: SocketAddrV4::new(relay, port), destination: SERVER };
+        self.arrival = Arrival {
+            link: UPLINK,
+            source: (relay, port).into(),
+            destination: SERVER.into(),
+            ..Self::BROADCAST
+        };
         self.field(24, relay)
     }
 
@@ -260,7 +310,7 @@ pub struct Reply {
 
 impl Reply {
     fn new(route: Route, bytes: Vec<u8>) -> Self {
-        let Route::Datagram { to, .. } = route else {
+        let Route::Datagram { to: SocketAddr::V4(to), .. } = route else {
             let frame = EthernetFrame::new_checked(&bytes[..]).unwrap();
             let packet = Ipv4Packet::new_checked(frame.payload()).unwrap();
             let header = Ipv4Repr::parse(&packet, &ChecksumCapabilities::default()).unwrap();

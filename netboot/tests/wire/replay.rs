@@ -9,6 +9,7 @@ use tftpd::Packet as Tftp;
 
 use crate::rack::*;
 
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/firmware");
 const SCRIPT: &str = "http://192.0.2.1/boot.ipxe";
 
 /// The boot file that each recorded client must be offered.
@@ -23,9 +24,23 @@ fn boot_file_for(client: &str) -> &'static str {
     }
 }
 
+pub fn recording(name: &str) -> Vec<Value> {
+    serde_json::from_slice(&std::fs::read(format!("{FOLDER}/{name}")).unwrap()).unwrap()
+}
+
+/// The packets whose `what` starts so.
+pub fn recorded(name: &str, what: &str) -> Vec<Vec<u8>> {
+    let packets = recording(&format!("{name}.json"))
+        .into_iter()
+        .filter(|packet| text(packet, "what").starts_with(what));
+    packets.map(|packet| hex::decode(text(&packet, "hex")).unwrap()).collect()
+}
+
 fn recordings() -> Vec<Vec<Value>> {
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/firmware")).unwrap();
-    files.map(|file| serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap()).collect()
+    std::fs::read_dir(FOLDER)
+        .unwrap()
+        .map(|file| recording(file.unwrap().file_name().to_str().unwrap()))
+        .collect()
 }
 
 fn text<'a>(packet: &'a Value, key: &str) -> &'a str {
@@ -92,5 +107,5 @@ fn t1_every_recorded_tftp_request_is_understood_and_an_abort_is_a_size_probe() {
             (last, requests) = (Some(transfer), requests + 1);
         }
     }
-    assert_eq!((requests, probes), (35, 3));
+    assert_eq!((requests, probes), (40, 4));
 }

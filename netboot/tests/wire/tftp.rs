@@ -6,7 +6,7 @@ use std::time::Duration;
 use rackboot_netboot::event::{Ignored, Interruption, Refusal};
 use rackboot_netboot::tftp::{Limits, ReadRequest, Step, Transfer, error_packet};
 
-pub const ETHERNET: Limits = Limits { path_mtu: 1500, max_block_size: 65_464, rollover: 0 };
+pub const ETHERNET: Limits = Limits { path_mtu: 1500, is_ipv6: false, max_block_size: 65_464, rollover: 0 };
 const START: Duration = Duration::ZERO;
 
 /// `options` has spaces where the packet has NULs.

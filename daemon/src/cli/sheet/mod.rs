@@ -1,6 +1,6 @@
 //! A list of nodes, as a spreadsheet or a vendor saves it.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
@@ -31,6 +31,7 @@ enum Column {
     Name,
     Mac,
     Ip,
+    Ipv6,
     Profile,
     BmcMac,
     BmcIp,
@@ -43,10 +44,11 @@ enum Column {
 }
 
 /// Headings in the form that [`key_of`] gives them. The first that a sheet has is taken; any other is a label.
-const HEADINGS: [(Column, &[&str]); 9] = [
+const HEADINGS: [(Column, &[&str]); 10] = [
     (Column::Name, &["name", "hostname", "host_name", "node_name", "nodename", "node", "host"]),
-    (Column::Mac, &["mac", "macaddress", "hwaddr"]),
+    (Column::Mac, &["mac", "macaddress", "hwaddr", "port_guid"]),
     (Column::Ip, &["ip", "ipaddress", "ipaddr", "ipv4"]),
+    (Column::Ipv6, &["ipv6", "ip6"]),
     (Column::Profile, &["profile"]),
     (Column::BmcMac, &["bmc_mac", "bmcmac", "ipmi_mac", "idrac_mac", "ilo_mac", "xcc_mac"]),
     (Column::BmcIp, &["bmc_ip", "bmcip", "ipmi_ip", "idrac_ip", "ilo_ip", "xcc_ip"]),
@@ -131,8 +133,11 @@ fn find_header(text: &str) -> Result<(u8, usize, StringRecord)> {
         let can_enrol = HEADINGS.iter().any(|(column, spellings)| {
             matches!(column, Column::SwitchPort | Column::Serial) && position_of(spellings, &keys).is_some()
         });
+        let has_ipv6 = position_of(HEADINGS[3].1, &keys).is_some();
         absent
-            .filter(|(column, _)| !(can_enrol && *column == Column::Mac))
+            .filter(|(column, _)| {
+                !((can_enrol && *column == Column::Mac) || (has_ipv6 && *column == Column::Ip))
+            })
             .map(|(_, spellings)| spellings[0])
             .collect()
     };
@@ -190,7 +195,7 @@ pub fn parse(text: &str) -> Result<Sheet> {
         };
         match *first_lines.entry(name.clone()).or_insert(line) {
             first if first != line => fault(format!("the name {name} is also on line {first}")),
-            _ if patch.mac.is_none() && patch.ip.is_none() => {}
+            _ if patch.mac.is_none() && patch.ip.is_none() && patch.ipv6.is_none() => {}
             _ => sheet.rows.push(Row { line, name, patch }),
         }
     }
@@ -216,6 +221,7 @@ pub fn parse(text: &str) -> Result<Sheet> {
 
 fn address(cell: &str) -> Result<Ipv4Addr, Invalid> {
     let cause = match cell {
+        _ if cell.parse::<Ipv6Addr>().is_ok() => "put it in a column called ipv6",
         _ if cell.contains('/') => "leave out the prefix length",
         _ if cell.split('.').any(|part| part.len() > 1 && part.starts_with('0')) => {
             "leave out leading zeros, which some programs read as octal"
@@ -223,6 +229,12 @@ fn address(cell: &str) -> Result<Ipv4Addr, Invalid> {
         _ => "write four numbers up to 255, as in 192.0.2.11",
     };
     cell.parse().map_err(|_| Invalid::new(cell, "an IPv4 address", cause))
+}
+
+fn address_v6(cell: &str) -> Result<Ipv6Addr, Invalid> {
+    let cause =
+        if cell.contains('/') { "leave out the prefix length" } else { "write it as in 2001:db8::11" };
+    cell.parse().map_err(|_| Invalid::new(cell, "an IPv6 address", cause))
 }
 
 fn serial(cell: &str) -> Result<String, Invalid> {
@@ -264,15 +276,22 @@ fn read_row(
     if !can_enrol && !columns.contains(&Column::Mac) {
         fault("it has no MAC address, switch port or serial number".into());
     }
+    let has_ipv6 = columns.iter().zip(cells).any(|(column, cell)| *column == Column::Ipv6 && !is_blank(cell));
+    if !has_ipv6 && !columns.contains(&Column::Ip) {
+        fault("ipv6 is empty".into());
+    }
     let (mut name, mut patch) = (None, NodePatch::default());
     for (position, column) in columns.iter().enumerate() {
         let cell = cells.get(position).copied().unwrap_or_default();
         let heading = HEADINGS.iter().position(|(known, _)| known == column);
         let read = match column {
             Column::Mac if can_enrol && is_blank(cell) => Ok(()),
+            // The second is for a node that gets its address from another DHCP server.
+            Column::Ip if (has_ipv6 && is_blank(cell)) || cell.eq_ignore_ascii_case("dhcp") => Ok(()),
             Column::Name | Column::Mac | Column::Ip if cell.is_empty() => Err(None),
             _ if cell.is_empty() => Ok(()),
             Column::BmcMac
+            | Column::Ipv6
             | Column::BmcIp
             | Column::Profile
             | Column::SwitchPort
@@ -290,6 +309,7 @@ fn read_row(
                 cell.trim_start_matches('\'').parse().map(|value| patch.bmc_mac = Some(value)).map_err(Some)
             }
             Column::Ip => address(cell).map(|value| patch.ip = Some(value)).map_err(Some),
+            Column::Ipv6 => address_v6(cell).map(|value| patch.ipv6 = Some(value)).map_err(Some),
             Column::BmcIp => address(cell).map(|value| patch.bmc_ip = Some(value)).map_err(Some),
             Column::Profile => cell.parse().map(|value| patch.profile = Some(value)).map_err(Some),
             Column::SwitchPort => cell.parse().map(|value| patch.switch_port = Some(value)).map_err(Some),

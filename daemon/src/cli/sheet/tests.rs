@@ -93,3 +93,30 @@ fn a_file_that_is_no_list_of_nodes_is_refused() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_node_can_have_only_ipv6_or_an_address_from_another_server() {
+    let addresses = |text: &str| {
+        let sheet = parse(text).unwrap();
+        let rows = sheet.rows.iter().map(|row| format!("{:?} {:?}", row.patch.ip, row.patch.ipv6));
+        rows.chain(sheet.faults.into_iter().map(|(_, fault)| fault)).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        addresses("name,Port GUID,IPv6 Address\nn1,0x0c42a10300123456,2001:DB8::11"),
+        ["None Some(2001:db8::11)"]
+    );
+    assert_eq!(
+        addresses(
+            "name,mac,ip,ipv6\nn1,020000000001,,2001:db8::11\nn2,020000000002,DHCP,\nn3,020000000003,192.0.2.3,-"
+        ),
+        ["None Some(2001:db8::11)", "None None", "Some(192.0.2.3) None"]
+    );
+    for (text, cause) in [
+        ("name,mac,ip,ipv6\nn1,020000000001,,", "ip is empty"),
+        ("name,mac,ipv6\nn1,020000000001,", "ipv6 is empty"),
+        ("name,mac,ip\nn1,020000000001,2001:db8::11", "a column called ipv6"),
+        ("name,mac,ipv6\nn1,020000000001,2001:db8::11/64", "leave out the prefix length"),
+    ] {
+        assert!(addresses(text).last().unwrap().contains(cause), "{text}");
+    }
+}

@@ -5,25 +5,25 @@ mod sender;
 
 use std::hash::BuildHasher;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use hashbrown::HashSet;
-use nix::sys::socket::{getsockopt, sockopt};
 use parking_lot::Mutex;
 use rackboot_netboot::event::{Event, Ignored, Protocol};
 use rackboot_netboot::tftp::{Limits, ReadRequest, Step, Transfer, error_packet};
 use socket2::Socket;
 
 use self::sender::Sender;
-use super::batch::{Inbox, watch};
+use super::batch::Inbox;
 use super::content::Download;
+use super::socket::{path_mtu, watch};
 use crate::serve::Shared;
 
 /// The requests that are being answered, each by its client and a hash of its bytes.
-type UnderWay = Mutex<HashSet<(SocketAddrV4, u64)>>;
+type UnderWay = Mutex<HashSet<(SocketAddr, u64)>>;
 
-pub(super) async fn serve(shared: Arc<Shared>, socket: Socket, server: Ipv4Addr) -> io::Result<()> {
+pub(super) async fn serve(shared: Arc<Shared>, socket: Socket, server: IpAddr) -> io::Result<()> {
     let (listener, mut inbox) = (watch(socket)?, Inbox::new());
     let (under_way, hasher) = (Arc::<UnderWay>::default(), hashbrown::DefaultHashBuilder::default());
     loop {
@@ -31,14 +31,14 @@ pub(super) async fn serve(shared: Arc<Shared>, socket: Socket, server: Ipv4Addr)
         for datagram in inbox.datagrams() {
             let (client, shared, under_way) = (datagram.source, shared.clone(), under_way.clone());
             let ignore = move |shared: &Shared, reason| {
-                shared.record_from(*client.ip(), Event::Ignored { protocol: Protocol::Tftp, reason })
+                shared.record_from(client.ip(), Event::Ignored { protocol: Protocol::Tftp, reason })
             };
             let Ok(request) = ReadRequest::parse(datagram.bytes).map_err(|reason| ignore(&shared, reason))
             else {
                 continue;
             };
             // An ERROR would end the boot attempt; silence makes the client ask again.
-            let Some(slot) = shared.admit(&shared.tftp_transfers, *client.ip(), Protocol::Tftp) else {
+            let Some(slot) = shared.admit(&shared.tftp_transfers, client.ip(), Protocol::Tftp) else {
                 continue;
             };
             let key = (client, hasher.hash_one(datagram.bytes));
@@ -68,14 +68,14 @@ pub(super) async fn serve(shared: Arc<Shared>, socket: Socket, server: Ipv4Addr)
 async fn answer(
     shared: &Arc<Shared>,
     request: ReadRequest,
-    client: SocketAddrV4,
-    server: Ipv4Addr,
+    client: SocketAddr,
+    server: IpAddr,
 ) -> io::Result<()> {
     let socket = UdpSocket::bind((server, 0))?;
     socket.connect(client)?;
     socket.set_nonblocking(true)?;
     let download =
-        Download { shared, client: *client.ip(), protocol: Protocol::Tftp, path: &request.path, body: &[] };
+        Download { shared, client: client.ip(), protocol: Protocol::Tftp, path: &request.path, body: &[] };
     let prepared = async {
         let mut opened = request.refusal.map_or_else(|| download.open(), Err)?;
         if opened.needs_store() {
@@ -92,13 +92,18 @@ async fn answer(
     };
     let limits = {
         let site = &shared.tables.load().site;
-        let route_mtu = u16::try_from(getsockopt(&socket, sockopt::IpMtu)?).unwrap_or(u16::MAX);
+        let route_mtu = u16::try_from(path_mtu(&socket, server)?).unwrap_or(u16::MAX);
         // Behind a relay, the route shows only the first hop.
         let network_mtu = site
-            .network_of(*client.ip())
+            .network_of(client.ip())
             .and_then(|network| network.mtu.or(network.link.is_none().then_some(1500)));
         let path_mtu = route_mtu.min(network_mtu.unwrap_or(u16::MAX));
-        Limits { path_mtu, max_block_size: site.config.tftp_max_blksize, rollover: site.config.tftp_rollover }
+        Limits {
+            path_mtu,
+            is_ipv6: server.is_ipv6(),
+            max_block_size: site.config.tftp_max_blksize,
+            rollover: site.config.tftp_rollover,
+        }
     };
     let (mut transfer, step) = Transfer::start(&request, opened.size, limits, shared.clock.now());
     let mut sender = Sender::new(watch(socket)?, &mut opened);

@@ -181,15 +181,10 @@ impl Draft {
     pub fn offer(&self, memory: &Memory, following: &Following) -> Offer {
         let profiles = self.profiles.iter().map(|(name, (images, cmdline))| {
             let profile = Profile {
-                name: name.clone(),
-                kernel: &images.kernel,
                 initrds: images.initrd.iter().collect(),
                 files: images.files.iter().map(|(key, url)| (key.clone(), url)).collect(),
                 cmdline: cmdline.clone(),
-                select: None,
-                priority: 0,
-                templates: BTreeMap::<_, String>::new(),
-                install: false,
+                ..Profile::<_, String>::of_kernel(name.clone(), &images.kernel)
             };
             let profile = raw(&profile.map_files(|url| super::images::file_at(memory, url)));
             OfferedProfile { name: name.clone(), revision: 1, created_unix_ms: unix_ms(), profile }

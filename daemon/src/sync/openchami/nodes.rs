@@ -169,11 +169,7 @@ impl<'a> Inventory<'a> {
         let addresses =
             listed.flat_map(|(xname, nic)| nic.addresses.iter().map(move |(ip, _)| (*ip, xname, nic.mac)));
         let kept = addresses.filter(|(address, xname, mac)| {
-            let port = match *address {
-                IpAddr::V4(ip) => served.by_ip(ip),
-                IpAddr::V6(ip) => served.by_ipv6(ip),
-            };
-            port.is_some_and(|port| {
+            served.by_ip(*address).is_some_and(|port| {
                 port.mac().map_or(port.node().label("xname") == Some(xname), |own| own == *mac)
             })
         });
@@ -263,7 +259,7 @@ impl<'a> Inventory<'a> {
 fn rank(address: IpAddr, addressing: &Addressing) -> u8 {
     match address {
         IpAddr::V4(address) => u8::from(addressing.subnet_of(address).is_none()),
-        IpAddr::V6(_) => 2,
+        IpAddr::V6(address) => 2 + u8::from(addressing.subnet_of(address).is_none()),
     }
 }
 
@@ -277,8 +273,7 @@ struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     fn take(&mut self, owner: &'a Xname, address: IpAddr) -> bool {
-        let misplaced =
-            if let IpAddr::V4(address) = address { self.addressing.place(address).err() } else { None };
+        let misplaced = self.addressing.place(address).err();
         let incumbent = self.incumbents.get(&address).filter(|&&incumbent| incumbent != owner);
         let cause = match (incumbent.or(self.holders.get(&address)), misplaced) {
             (Some(holder), _) => format!("it is also used by {}", &***holder),

@@ -1,7 +1,7 @@
 //! DISCOVER, OFFER, REQUEST and ACK, as UEFI firmware asks when it boots from the network.
 
 use std::collections::HashSet;
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -42,7 +42,7 @@ pub const FIRST_STRANGER: u32 = 1 << 31;
 
 /// The low half of its number is its turn. The rest is scattered, because dnsmasq hashes consecutive hardware
 /// addresses into one corner of the pool, and then all but stops.
-fn stranger(turn: u64) -> Node {
+pub(super) fn stranger(turn: u64) -> Node {
     Node(FIRST_STRANGER | fastrand::Rng::with_seed(turn).u32(..) << 16 | turn as u32)
 }
 
@@ -160,8 +160,8 @@ impl Dhcp {
 impl Protocol for Dhcp {
     type Conversation = Lease;
 
-    fn server(&self) -> SocketAddrV4 {
-        SocketAddrV4::new(if self.relayed { SERVER } else { Ipv4Addr::BROADCAST }, 67)
+    fn server(&self) -> SocketAddr {
+        (if self.relayed { SERVER } else { Ipv4Addr::BROADCAST }, 67).into()
     }
 
     fn begin(&self, turn: u64, slot: u8) -> Lease {

@@ -1,6 +1,6 @@
 //! Queries for the nodes' A records, from dnsperf and from a client that reads the answers.
 
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use rackboot_lab::measure::field;
@@ -99,8 +99,8 @@ impl Dns {
 impl Protocol for Dns {
     type Conversation = Query;
 
-    fn server(&self) -> SocketAddrV4 {
-        SocketAddrV4::new(SERVER, 53)
+    fn server(&self) -> SocketAddr {
+        SocketAddr::from((SERVER, 53))
     }
 
     fn begin(&self, turn: u64, slot: u8) -> Query {

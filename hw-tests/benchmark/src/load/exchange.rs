@@ -1,6 +1,6 @@
 //! Keeps a fixed number of short conversations in flight on one UDP socket.
 
-use std::net::{SocketAddrV4, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::time::Instant;
 
 use super::{Limit, Outcome, Progress};
@@ -12,7 +12,7 @@ const IN_FLIGHT: u8 = 64;
 pub trait Protocol {
     type Conversation;
 
-    fn server(&self) -> SocketAddrV4;
+    fn server(&self) -> SocketAddr;
     fn begin(&self, turn: u64, slot: u8) -> Self::Conversation;
     /// The next packet of the conversation.
     fn write(&self, conversation: &Self::Conversation, packet: &mut Vec<u8>);

@@ -4,6 +4,7 @@
 //! and a server that sends one packet at a time would pay the most.
 
 pub mod dhcp;
+pub mod dhcp6;
 pub mod dns;
 mod download;
 mod exchange;

@@ -1,7 +1,7 @@
 //! The least that passes the clients' checks: no tables, disk, timers or validation. It shows what the kernel allows.
 
 use std::collections::HashMap;
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::socket::{setsockopt, sockopt};
@@ -20,11 +20,11 @@ fn listen(port: u16) -> UdpSocket {
     let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).expect("a socket");
     socket.bind_device(Some(INTERFACE.as_bytes())).expect("the interface exists");
     socket.set_broadcast(true).expect("broadcasts are allowed");
-    socket.bind(&SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port).into()).expect("the port is free");
+    socket.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into()).expect("the port is free");
     socket.into()
 }
 
-fn answer_batches(port: u16, answer: fn(&[u8], SocketAddrV4, &mut Vec<u8>) -> SocketAddrV4) {
+fn answer_batches(port: u16, answer: fn(&[u8], SocketAddr, &mut Vec<u8>) -> SocketAddr) {
     let socket = listen(port);
     let (mut inbox, mut outbox) = (Inbox::new(), Outbox::new());
     loop {
@@ -35,7 +35,7 @@ fn answer_batches(port: u16, answer: fn(&[u8], SocketAddrV4, &mut Vec<u8>) -> So
     }
 }
 
-pub fn answer_dhcp(request: &[u8], client: SocketAddrV4, packet: &mut Vec<u8>) -> SocketAddrV4 {
+pub fn answer_dhcp(request: &[u8], client: SocketAddr, packet: &mut Vec<u8>) -> SocketAddr {
     let number = u32::from_be_bytes(*request[dhcp::CHADDR].last_chunk().expect("a hardware address"));
     let (subnet, address) = match number.checked_sub(dhcp::FIRST_STRANGER) {
         Some(offset) => (POOL_SUBNET, Ipv4Addr::from_bits(POOL_FIRST.to_bits() + (offset & 0xffff))),
@@ -55,10 +55,10 @@ pub fn answer_dhcp(request: &[u8], client: SocketAddrV4, packet: &mut Vec<u8>) -
     packet.push(dhcp::END);
     packet.resize(dhcp::SMALLEST_PACKET, 0);
     let is_relayed = !dhcp::address_at(request, dhcp::GIADDR).is_unspecified();
-    if is_relayed { client } else { SocketAddrV4::new(Ipv4Addr::BROADCAST, 68) }
+    if is_relayed { client } else { SocketAddr::from((Ipv4Addr::BROADCAST, 68)) }
 }
 
-pub fn answer_dns(request: &[u8], client: SocketAddrV4, packet: &mut Vec<u8>) -> SocketAddrV4 {
+pub fn answer_dns(request: &[u8], client: SocketAddr, packet: &mut Vec<u8>) -> SocketAddr {
     let digits = request[dns::HEADER + 2..].iter().take(usize::from(request[dns::HEADER]) - 1);
     let node = Node(digits.fold(0, |number, digit| number * 10 + u32::from(digit - b'0')));
     packet.extend(request);

@@ -88,13 +88,18 @@ impl Server {
 
     /// rackboot starts empty, with a list of `nodes` to import.
     pub fn spawn(kind: Kind, workload: Workload, root: &Path, nodes: u32) -> Self {
-        let (link, meter, folder) = (Link::new(), Meter::new(&format!("{kind:?}")), scratch_folder());
+        let (link, meter, folder) =
+            (Link::new(), Meter::new(&format!("{kind:?}{}", workload.port())), scratch_folder());
+        if workload.is_ipv6() {
+            link.add_ipv6();
+        }
         let wrapper = meter.wrapper();
         let mut command = link.server.command("env");
         let peer = peers::Peer { command: command.args(&wrapper), folder: folder.path(), root };
         let mut daemon = None;
         match kind {
             Kind::Dnsmasq => peer.dnsmasq(),
+            Kind::Kea if workload.is_ipv6() => peer.kea6(workload),
             Kind::Kea => peer.kea(workload),
             Kind::TftpdHpa => peer.tftpd_hpa(),
             Kind::Nsd => peer.nsd(),
@@ -103,6 +108,9 @@ impl Server {
             Kind::Bare => _ = command.arg(std::env::current_exe().expect("our own path")).arg("--serve-bare"),
             Kind::Rackboot | Kind::Joined => {
                 let daemon = daemon.insert(rackboot::prepare(&link.server, root, nodes));
+                if workload.is_ipv6() {
+                    rackboot::move_to_ipv6(daemon, nodes);
+                }
                 // Two daemons that ran one file would each be charged half of its code.
                 let binary =
                     if kind == Kind::Joined { joined::copy_binary(daemon) } else { Daemon::binary() };

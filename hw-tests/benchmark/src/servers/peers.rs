@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::site::{
     DOMAIN, INTERFACE, KNOWN_NODES, LOADER, NODE_SUBNET, Node, POOL_FIRST, POOL_LAST, POOL_SUBNET, SERVER,
-    Subnet, node_lines,
+    Subnet, ipv6, node_lines,
 };
 use crate::workload::Workload;
 
@@ -72,11 +72,42 @@ impl Peer<'_> {
         let mut pool = subnet(POOL_SUBNET, "pools", json!([{ "pool": format!("{POOL_FIRST}-{POOL_LAST}") }]));
         pool["reservations-in-subnet"] = false.into();
         let socket_type = if workload == Workload::DhcpDirect { "raw" } else { "udp" };
-        let settings = json!({ "Dhcp4": {
+        let settings = json!({
             "interfaces-config": { "interfaces": [INTERFACE], "dhcp-socket-type": socket_type },
+            "match-client-id": false,
+            "next-server": SERVER,
+            "boot-file-name": LOADER.name,
+            "subnet4": [subnet(NODE_SUBNET, "reservations", reservations), pool],
+        });
+        self.start_kea(4, settings, workload == Workload::DhcpPool);
+    }
+
+    pub fn kea6(self, workload: Workload) {
+        use ipv6::{NODE_SUBNET, POOL_FIRST, POOL_LAST, POOL_SUBNET, SERVER};
+        let reservation =
+            |node: Node| json!({ "hw-address": node.mac_text(), "ip-addresses": [node.ipv6()] });
+        let reservations: Value = (0..KNOWN_NODES).map(Node).map(reservation).collect();
+        let boot_url =
+            json!([{ "name": "bootfile-url", "data": format!("tftp://[{SERVER}]/{}", LOADER.name) }]);
+        let settings = json!({
+            "interfaces-config": { "interfaces": [format!("{INTERFACE}/{SERVER}")] },
+            "server-id": { "type": "LL", "persist": false },
+            "mac-sources": ["client-link-addr-option"],
+            "option-data": [{ "name": "dns-servers", "data": SERVER }],
+            "subnet6": [
+                { "subnet": NODE_SUBNET, "option-data": boot_url, "reservations": reservations },
+                { "subnet": POOL_SUBNET, "pools": [{ "pool": format!("{POOL_FIRST}-{POOL_LAST}") }], "reservations-in-subnet": false },
+            ],
+        });
+        self.start_kea(6, settings, workload == Workload::Dhcp6Pool);
+    }
+
+    fn start_kea(self, version: u8, mut settings: Value, keeps_leases: bool) {
+        let program = format!("kea-dhcp{version}");
+        let common = json!({
             "lease-database": {
                 "type": "memfile",
-                "persist": workload == Workload::DhcpPool,
+                "persist": keeps_leases,
                 "name": self.folder.join("leases.csv"),
                 "lfc-interval": 0,
             },
@@ -84,20 +115,17 @@ impl Peer<'_> {
             "expired-leases-processing": { "reclaim-timer-wait-time": 0, "flush-reclaimed-timer-wait-time": 0 },
             "host-reservation-identifiers": ["hw-address"],
             "reservations-out-of-pool": true,
-            "match-client-id": false,
             "cache-threshold": 0.25,
             "ddns-send-updates": false,
             "valid-lifetime": 43200,
-            "next-server": SERVER,
-            "boot-file-name": LOADER.name,
-            "subnet4": [subnet(NODE_SUBNET, "reservations", reservations), pool],
-            "loggers": [{ "name": "kea-dhcp4", "severity": "ERROR", "output_options": [{ "output": "stderr" }] }],
-        }});
-        let settings = self.write("kea.json", &settings.to_string());
+            "loggers": [{ "name": program, "severity": "ERROR", "output_options": [{ "output": "stderr" }] }],
+        });
+        common.as_object().into_iter().flatten().for_each(|(key, value)| settings[key] = value.clone());
+        let settings = self.write("kea.json", &json!({ format!("Dhcp{version}"): settings }).to_string());
         let libraries = lab_file(&format!("kea-common/usr/lib/{}-linux-gnu", std::env::consts::ARCH));
         self.command.env("LD_LIBRARY_PATH", libraries);
         self.command.env("KEA_PIDFILE_DIR", self.folder).env("KEA_LOCKFILE_DIR", "none");
-        self.command.arg(lab_file("kea-dhcp4-server/usr/sbin/kea-dhcp4")).args(["-c", &settings]);
+        self.command.arg(lab_file(&format!("{program}-server/usr/sbin/{program}"))).args(["-c", &settings]);
     }
 
     pub fn tftpd_hpa(self) {

@@ -7,7 +7,7 @@ use std::process::Command;
 use rackboot_lab::{Daemon, Host, stdout_of, wait_until};
 
 use crate::site::{
-    DOMAIN, IMAGE, INTERFACE, LOADER, NODE_SUBNET, POOL_FIRST, POOL_LAST, POOL_SUBNET, node_lines,
+    DOMAIN, IMAGE, INTERFACE, LOADER, NODE_SUBNET, POOL_FIRST, POOL_LAST, POOL_SUBNET, ipv6, node_lines,
 };
 
 pub const PROFILE: &str = "compute";
@@ -32,6 +32,17 @@ pub fn prepare(host: &Host, root: &Path, nodes: u32) -> Daemon {
     let rows = node_lines(nodes, |node| format!("{},{},{}", node.name(), node.mac_text(), node.address()));
     std::fs::write(daemon.path("nodes.csv"), format!("name,mac,ip\n{rows}")).expect("the list is written");
     daemon
+}
+
+/// Writes both files of [`prepare`] anew.
+pub fn move_to_ipv6(daemon: &Daemon, nodes: u32) {
+    use ipv6::{NODE_SUBNET, POOL_FIRST, POOL_LAST, POOL_SUBNET};
+    daemon.configure(&format!(
+        "[[network]]\nsubnet = '{NODE_SUBNET}'\ninterface = '{INTERFACE}'
+        [[network]]\nsubnet = '{POOL_SUBNET}'\npool = '{POOL_FIRST}-{POOL_LAST}'"
+    ));
+    let rows = node_lines(nodes, |node| format!("{},{},{}", node.name(), node.mac_text(), node.ipv6()));
+    std::fs::write(daemon.path("nodes.csv"), format!("name,mac,ipv6\n{rows}")).expect("the list is written");
 }
 
 /// The command line without the lab's wrappers, whose start would count toward its time.

@@ -115,8 +115,8 @@ impl Firmware {
 
     async fn follow_script(&self, script: &str, lease: &Lease, http: &mut http::Client<'_>) -> Outcome {
         expect_equal("the script's first line", script.lines().next(), Some("#!ipxe"))?;
-        let (kernel_url, command_line) = image_line(script, "kernel --name kernel ")?;
-        let (initrd_url, _) = image_line(script, "initrd --name initrd0 ")?;
+        let (kernel_url, command_line) = image_line(script, "kernel --timeout=30000 --name kernel ")?;
+        let (initrd_url, _) = image_line(script, "initrd --timeout=30000 --name initrd0 ")?;
         let name = self.machine.name();
         expect_equal("the command line", command_line, &format!("initrd=initrd0 host={name}"))?;
 

@@ -104,8 +104,8 @@ fn configure_nginx(site: &Site) -> String {
         .map(|kind| format!("{kind}_temp_path {folder};"));
     let script = format!(
         "#!ipxe\n\
-         kernel --name kernel http://{server}/files/kernel initrd=initrd0 host=$name || goto retry\n\
-         initrd --name initrd0 http://{server}/files/initrd || goto retry\n"
+         kernel --timeout=30000 --name kernel http://{server}/files/kernel initrd=initrd0 host=$name || goto retry\n\
+         initrd --timeout=30000 --name initrd0 http://{server}/files/initrd || goto retry\n"
     );
     let settings = format!(
         "daemon off; master_process off; pid {folder}/nginx.pid;

@@ -1,61 +1,28 @@
-//! Real firmware boots Debian's kernel through the daemon.
+//! x86-64, by iPXE.
 
 use nix::sys::signal::Signal;
 use rackboot_lab::guest::{self, Chain, Guest};
-use rackboot_lab::{Daemon, Host};
 
-struct Rack {
-    daemon: Daemon,
-    host: Host,
-}
+use crate::rack::{Rack, mac};
 
-const MAC: &str = "52:54:00:12:34:56";
-
-impl Rack {
-    /// A second node is there so that a mix-up would show.
-    fn with_node(name: &str) -> Self {
-        let host = guest::rack();
-        let daemon = Daemon::start(&host, "[[network]]\ninterface = 'prov0'");
-        daemon.cli("node add other --mac 52:54:00:00:00:01 --ip 192.0.2.10 --label rack=r1");
-        daemon.cli(&format!("node add {name} --mac {MAC} --ip 192.0.2.11 --label rack=r2"));
-        Self { daemon, host }
-    }
-
-    fn with_linux(name: &str) -> Self {
-        let rack = Self::with_node(name);
-        rack.daemon.boot_linux_with("console=ttyS0 quiet node={{ name }} at={{ labels.rack }}/{{ ip }}");
-        rack
-    }
-
-    #[track_caller]
-    fn assert_runs_linux(&self, mut guest: Guest, name: &str, steps: &[&str]) {
-        let (_, cmdline) = guest.wait_for_linux();
-        // iPXE on UEFI puts the image's own name first.
-        assert_eq!(
-            cmdline.trim_start_matches("kernel "),
-            format!("initrd=initrd0 console=ttyS0 quiet node={name} at=r2/192.0.2.11")
-        );
-        let timeline = self.daemon.cli(&format!("why {name}"));
-        let mut rest = timeline.as_str();
-        for step in steps.iter().chain(&[
-            "sent the boot script for profile linux",
-            "sent profiles/linux/1/kernel",
-            "sent profiles/linux/1/initrd0",
-        ]) {
-            rest = rest
-                .split_once(step)
-                .unwrap_or_else(|| panic!("{step:?} is missing or out of order in:\n{timeline}"))
-                .1;
-        }
-    }
+#[track_caller]
+fn assert_runs_linux(rack: &Rack, mut guest: Guest, steps: &[&str]) {
+    let last = [
+        "sent the boot script for profile linux",
+        "sent profiles/linux/1/kernel",
+        "sent profiles/linux/1/initrd0",
+    ];
+    rack.assert_runs_linux(&mut guest, "192.0.2.11", &[steps, &last].concat());
+    // iPXE on UEFI puts the image's own name first.
+    assert!(guest.wait_for_linux().1.trim_start_matches("kernel ").starts_with("initrd=initrd0 console="));
 }
 
 #[test]
 fn bios_boots() {
     let rack = Rack::with_linux("bios1");
-    rack.assert_runs_linux(
-        Guest::start(&rack.host, Chain::Bios, MAC, &[]),
-        "bios1",
+    assert_runs_linux(
+        &rack,
+        rack.power_on(Chain::Bios),
         &["acknowledged 192.0.2.11 and the boot script to iPXE"],
     );
 }
@@ -70,14 +37,14 @@ fn bios_boots_through_the_undionly_loader() {
     let guest = Guest::start(
         &rack.host,
         Chain::Bios,
-        MAC,
+        &mac(),
         &["-kernel", "/usr/lib/ipxe/ipxe.lkrn", "-initrd", script.to_str().unwrap()],
     );
-    rack.assert_runs_linux(guest, "undi1", &["TFTP  sent ipxe/undionly.kpxe", "the boot script to iPXE"]);
+    assert_runs_linux(&rack, guest, &["TFTP  sent ipxe/undionly.kpxe", "the boot script to iPXE"]);
 }
 
 #[test]
-fn uefi_pxe_boots_after_kill_9_and_a_restart() {
+fn after_kill_9_and_a_restart_uefi_pxe_boots() {
     let mut rack = Rack::with_linux("uefi1");
     rack.daemon.stop(Signal::SIGKILL);
     rack.daemon.launch();
@@ -87,14 +54,14 @@ fn uefi_pxe_boots_after_kill_9_and_a_restart() {
         "TFTP  sent ipxe/snponly.efi",
         "script to iPXE",
     ];
-    rack.assert_runs_linux(Guest::start(&rack.host, Chain::Uefi, MAC, &[]), "uefi1", &steps);
+    assert_runs_linux(&rack, rack.power_on(Chain::Uefi), &steps);
 }
 
 #[test]
 fn uefi_http_boots() {
     let rack = Rack::with_linux("http1");
     let steps = ["the uefi-x64 loader over HTTP", "HTTP  sent ipxe/snponly.efi", "script to iPXE"];
-    rack.assert_runs_linux(Guest::start(&rack.host, Chain::UefiHttp, MAC, &[]), "http1", &steps);
+    assert_runs_linux(&rack, rack.power_on(Chain::UefiHttp), &steps);
     assert!(!rack.daemon.cli("why http1").contains("TFTP  sent"));
 }
 
@@ -103,12 +70,12 @@ fn h15_a_node_retries_until_its_kernel_can_be_had() {
     let rack = Rack::with_linux("retry1");
     std::fs::remove_dir_all(rack.daemon.path("state/artifacts")).unwrap();
     std::fs::create_dir(rack.daemon.path("state/artifacts")).unwrap();
-    let mut guest = Guest::start(&rack.host, Chain::Uefi, MAC, &[]);
+    let mut guest = rack.power_on(Chain::Uefi);
     guest.wait_for("trying again");
     rack.daemon.cli_args(
         &[&["profile", "set", "linux"], &guest::linux_files().each_ref().map(String::as_str)[..]].concat(),
     );
-    rack.assert_runs_linux(guest, "retry1", &["did not send profiles/linux/1/kernel"]);
+    assert_runs_linux(&rack, guest, &["did not send profiles/linux/1/kernel"]);
 }
 
 #[test]
@@ -123,7 +90,7 @@ fn h14_without_a_profile_bios_boots_its_disk() {
     disk.resize(1 << 20, 0);
     std::fs::write(rack.daemon.path("disk"), disk).unwrap();
     let drive = format!("if=virtio,format=raw,file={}", rack.daemon.path("disk").display());
-    let mut guest = Guest::start(&rack.host, Chain::Bios, MAC, &["-drive", &drive]);
+    let mut guest = Guest::start(&rack.host, Chain::Bios, &mac(), &["-drive", &drive]);
     guest.wait_for("Booting from SAN device");
     assert_eq!(guest.wait_for("OWN-DISK"), "ran");
 }
@@ -131,7 +98,7 @@ fn h14_without_a_profile_bios_boots_its_disk() {
 #[test]
 fn h14_without_a_profile_uefi_goes_on_to_its_next_entry() {
     let rack = Rack::with_node("disk2");
-    let mut guest = Guest::start(&rack.host, Chain::Uefi, MAC, &[]);
+    let mut guest = rack.power_on(Chain::Uefi);
     guest.wait_for("disk2 boots its own disk");
     assert!(guest.wait_for("BdsDxe: failed to start").contains("PXEv4"));
 }
