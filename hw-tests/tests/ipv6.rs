@@ -63,6 +63,7 @@ fn n5_a_pool_lease_survives_kill_9_beside_one_of_ipv4() {
     rack.client.run("ip link set eth0 address 02:00:00:00:01:01");
     await_words(&dhclient(&rack.client, &rack.daemon), "new_ip6_address=2001:db8::f000");
     rack.lease(stranger(1));
+    assert_says(&rack.daemon.cli("why 2001:db8::f000"), "acknowledged 2001:db8::f000");
     rack.daemon.stop(Signal::SIGKILL);
     rack.daemon.launch();
     let leases = rack.daemon.json("lease list");
@@ -70,7 +71,6 @@ fn n5_a_pool_lease_survives_kill_9_beside_one_of_ipv4() {
         [&leases[0]["ip"], &leases[1]["ip"], &leases[1]["mac"]],
         ["192.0.2.100", "2001:db8::f000", "02:00:00:00:01:01"]
     );
-    assert_says(&rack.daemon.cli("why 2001:db8::f000"), "acknowledged 2001:db8::f000");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_node_behind_the_isc_relay_gets_its_address() {
     server.add_address("up0", "2001:db8:1::1/64");
     relay.add_address("up0", "2001:db8:1::2/64");
     relay.add_address("down0", "2001:db8::fe/64");
-    [&server, &relay].map(await_addresses);
+    [&server, &relay].into_iter().for_each(await_addresses);
     server.run("ip route add 2001:db8::/64 via 2001:db8:1::2");
     let daemon = Daemon::start(&server, "[[network]]\nsubnet = '2001:db8::/64'");
     let mac = client.run("ip -brief link show eth0").split_whitespace().nth(2).unwrap().to_owned();
@@ -113,7 +113,7 @@ fn an_advertisement_gives_a_route_to_the_link_and_no_default_route() {
 fn t3_dns_tftp_and_http_answer_over_ipv6() {
     let rack = rack(SIX);
     rack.client.add_address("eth0", "2001:db8::11/64");
-    [&rack.server, &rack.client].map(await_addresses);
+    [&rack.server, &rack.client].into_iter().for_each(await_addresses);
     let kernel = rack.add_profile();
     for transport in ["+notcp", "+tcp"] {
         let answers =

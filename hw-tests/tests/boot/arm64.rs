@@ -64,8 +64,10 @@ fn arm64_http_boots() {
 #[test]
 fn arm64_secure_pxe_is_refused_another_kernel_and_boots() {
     let rack = rack_with_x86_files("shim");
-    rack.power_on(arm64(Chain::Uefi, true)).wait_for("trying again");
+    let mut guest = rack.power_on(arm64(Chain::Uefi, true));
+    guest.wait_for("trying again");
     assert_lacks_its_kernel(&rack);
+    drop(guest);
     rack.add_arm64_files();
     let mut guest = rack.power_on(arm64(Chain::Uefi, true));
     assert_runs_its_own_kernel(&rack, &mut guest, "TFTP  sent shim/grubaa64.efi");

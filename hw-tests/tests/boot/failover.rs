@@ -6,25 +6,26 @@ use rackboot_lab::{Daemon, Host, Plane, Storage, assert_says, stdout_of, wait_fo
 
 use crate::rack::{console, mac, power_on, switch};
 
-fn controller(switch: &Host, plane: &Plane, number: u8, role: &str) -> Daemon {
+fn network(pool: &str) -> String {
+    format!("[[network]]\ninterface = 'eth0'\nsubnet = '192.0.2.0/24'\npool = '{pool}'")
+}
+
+fn controller(switch: &Host, plane: &Plane, number: u8, role: &str, pool: &str) -> Daemon {
     let (host, port) = (Host::new(), format!("port{number}"));
     switch.cable(&port, &host, "eth0");
     switch.run(&format!("ip link set {port} master prov0"));
     host.add_address("eth0", &format!("192.0.2.{number}/24"));
-    let pool = format!("192.0.2.2{number}0-192.0.2.2{number}9");
-    let daemon = Daemon::start(
-        &host,
-        &format!("[[network]]\ninterface = 'eth0'\nsubnet = '192.0.2.0/24'\npool = '{pool}'"),
-    );
+    let daemon = Daemon::start(&host, &network(pool));
     daemon.cli(&format!("join {}", plane.cli(&format!("domain token rack {role}"))));
     wait_for("it has the files", || daemon.cli("status"), |status| status.contains("1 of 1 nodes can boot"));
     daemon
 }
 
-#[test]
-fn with_the_primary_killed_in_mid_boot_the_node_boots() {
-    let switch = switch();
-    let mut plane = Plane::start(&switch, "192.0.2.1:8443", Storage::Embedded);
+const POOL: &str = "192.0.2.200-192.0.2.209";
+const OTHER_POOL: &str = "192.0.2.210-192.0.2.219";
+
+fn plane(switch: &Host) -> Plane {
+    let plane = Plane::start(switch, "192.0.2.1:8443", Storage::Embedded);
     plane.cli(&format!("node add n1 --mac {} --ip 192.0.2.11", mac()));
     let (files, cmdline) = (
         guest::linux_files(),
@@ -33,8 +34,29 @@ fn with_the_primary_killed_in_mid_boot_the_node_boots() {
     let settings = ["profile", "set", "linux", "--select", "all", "--cmdline", &cmdline];
     plane.cli_args(&[&settings[..], &files.each_ref().map(String::as_str)].concat());
     plane.cli("domain add rack --select all");
-    let (mut primary, secondary) =
-        (controller(&switch, &plane, 2, ""), controller(&switch, &plane, 3, "--secondary"));
+    plane
+}
+
+#[test]
+fn pools_that_overlap_need_attention() {
+    let switch = guest::rack();
+    let plane = plane(&switch);
+    let _primary = controller(&switch, &plane, 2, "", POOL);
+    let secondary = controller(&switch, &plane, 3, "--secondary", "192.0.2.209-192.0.2.219");
+    let warning = format!("its pool overlaps that of rack-1, {POOL}");
+    wait_for("the plane warns", || plane.cli("status"), |status| status.contains(&warning));
+    assert_says(&plane.cli("domain show rack"), &warning);
+    secondary.configure(&network(OTHER_POOL));
+    secondary.cli("reload");
+    wait_for("the warning goes", || plane.cli("status"), |status| !status.contains(&warning));
+}
+
+#[test]
+fn with_the_primary_killed_in_mid_boot_the_node_boots() {
+    let switch = switch();
+    let mut plane = plane(&switch);
+    let mut primary = controller(&switch, &plane, 2, "", POOL);
+    let secondary = controller(&switch, &plane, 3, "--secondary", OTHER_POOL);
     plane.stop(Signal::SIGKILL);
 
     // The kernel stalls after its first part, so that the kill always falls in the middle of it.

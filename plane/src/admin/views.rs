@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use rackboot_admin::{Error, unix_ms};
+use rackboot_contract::addressing::Pool;
 use rackboot_contract::api::{
     Condition, ControllerState, ControllerView, DomainView, FleetStatus, ObjectKind,
 };
@@ -56,6 +57,23 @@ fn controller_view(
     }
 }
 
+/// Neither controller can see the other's leases, so both could give out one address.
+fn note_shared_pools(controllers: &mut [ControllerView]) {
+    let mut earlier: Vec<(&str, Pool)> = Vec::new();
+    for controller in controllers.iter_mut().filter(|one| one.state != ControllerState::Revoked) {
+        let Some(standing) = &mut controller.reported else { continue };
+        let subnets = standing.addressing.iter().flat_map(|addressing| &addressing.subnets);
+        let pools: Vec<Pool> = subnets.filter_map(|subnet| subnet.pool).collect();
+        let overlaps =
+            |other: &Pool| pools.iter().any(|own| own.first <= other.last && other.first <= own.last);
+        if let Some((name, pool)) = earlier.iter().find(|(_, pool)| overlaps(pool)) {
+            let message = format!("its pool overlaps that of {name}, {pool}; give each controller its own");
+            standing.conditions.push(Condition::new("PoolsDistinct", Some(("Overlap", message))));
+        }
+        earlier.extend(pools.into_iter().map(|pool| (&*controller.name, pool)));
+    }
+}
+
 pub(super) fn domains(state: &State, fleet: &Fleet) -> Result<Vec<DomainView>, Error> {
     state.store_contacts()?;
     let mut contacts = state.query(sql::Access::Glance, |reading| reports::contacts(reading, None))?;
@@ -67,6 +85,7 @@ pub(super) fn domains(state: &State, fleet: &Fleet) -> Result<Vec<DomainView>, E
             .map(|(name, one)| controller_view(name, one, contacts.remove(name), generation))
             .collect();
         controllers.sort_by_key(|one| (one.state == ControllerState::Revoked, one.role != Role::Primary));
+        note_shared_pools(&mut controllers);
         let (name, select) = (domain.name.clone(), domain.select.clone());
         Some(DomainView { nodes: sizes[&name], name, select, generation, controllers })
     });
