@@ -7,6 +7,7 @@ const PRICE: u32 = 10;
 /// Up to this much may be owed, so that a few passes in a row need not wait.
 const CREDIT: Duration = Duration::from_secs(20);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
+const GATHERING: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
 pub struct Pace {
@@ -21,6 +22,11 @@ impl Pace {
     fn rest(&mut self, began: Instant, now: Instant) -> Duration {
         self.paid_at = (self.paid_at.max(now) + (now - began) * PRICE).min(now + CREDIT + LONGEST_REST);
         self.paid_at.saturating_duration_since(now + CREDIT).max(SHORTEST_REST)
+    }
+
+    /// For when more work is known to be coming, so that the next pass takes in more at once.
+    pub async fn gather() {
+        tokio::time::sleep(GATHERING).await;
     }
 
     pub async fn rest_after(&mut self, began: Instant) {

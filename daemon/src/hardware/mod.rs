@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rackboot_admin::Error;
 use rackboot_admin::http::blocking;
+use rackboot_admin::{Error, process};
 use rackboot_contract::hardware::Observed;
 use rackboot_contract::inventory::Inventory;
 use tokio::sync::Notify;
@@ -29,7 +29,6 @@ use crate::sync::Follower;
 
 /// While machines are on their way to the probe, or an enrolment has failed.
 const LOOK_INTERVAL: Duration = Duration::from_secs(30);
-const GATHERING: Duration = Duration::from_secs(1);
 
 pub struct Hardware {
     /// Held while devices and sheets are worked out. Take it before the intent's file.
@@ -86,10 +85,11 @@ impl Shared {
             Some(error) => self.conditions.report(Check::HardwareStored, &Err::<(), _>(error)),
             None if writes.is_empty() => {}
             None => {
+                let is_news = writes.concern_machines();
                 let written = file.commit(writes);
                 self.conditions.report(Check::HardwareStored, &written);
                 written.map_err(|error| Error::Storage(format!("{error:#}")))?;
-                self.hardware.notice_change();
+                if is_news { self.hardware.notice_change() } else { self.bmcs.notice_change() }
             }
         }
         Ok(())
@@ -148,10 +148,11 @@ async fn run(shared: Arc<Shared>) {
         let (own, began) = (shared.clone(), Instant::now());
         let has_failed = blocking(move || review(&own)).await.is_err()
             || shared.conditions.failure(Check::NodesEnrolled).is_some();
+        process::return_free_memory();
+        // While machines boot, what they show can wait, and then shares one commit.
         pace.rest_after(began).await;
-        // Machines are booting. What they show can wait, and then shares one commit.
         if shared.dhcp.lock().has_sightings() {
-            tokio::time::sleep(GATHERING).await;
+            Pace::gather().await;
         }
         if !has_failed && hardware.probes.lock().is_empty() {
             hardware.wake.notified().await;

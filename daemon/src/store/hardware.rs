@@ -106,6 +106,11 @@ impl Writes {
         self.0.extend([SURVEYS.0, SUMMARIES.0, FACTS].map(|table| (table, origin.to_string(), None)));
     }
 
+    /// How contact with a BMC went says nothing about any machine.
+    pub fn concern_machines(&self) -> bool {
+        self.0.iter().any(|(table, ..)| *table != BMCS.0)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -42,6 +42,15 @@ impl Memory {
     pub fn of(meter: &Meter) -> Self {
         Self { pss_bytes: meter.pss_bytes(), anonymous_bytes: meter.anonymous_pss_bytes() }
     }
+
+    /// By anonymous memory. The rest of PSS is the program's own file, of which more is mapped once more has run.
+    fn against(self, rest: Self) -> f64 {
+        self.anonymous_bytes as f64 / rest.anonymous_bytes as f64
+    }
+
+    pub fn is_back_at(self, rest: Self) -> bool {
+        self.against(rest) < RESTING_RATIO
+    }
 }
 
 /// The daemon's memory at one moment.
@@ -97,9 +106,9 @@ impl Storing {
 
 /// The first is the resting level.
 pub fn print_levels(levels: &[Level]) {
-    print_head("The daemon's memory", "When | PSS, MB | Of that, anonymous, MB | PSS against rest | Target");
+    print_head("The daemon's memory", "When | PSS, MB | Of that, anonymous, MB | Anonymous, against rest | Target");
     for Level { title, memory, must_be_at_rest } in levels {
-        let ratio = memory.pss_bytes as f64 / levels[0].memory.pss_bytes as f64;
+        let ratio = memory.against(levels[0].memory);
         let judge = || verdict(format!("under {RESTING_RATIO}x"), Some(ratio < RESTING_RATIO));
         let [pss, anonymous] =
             [memory.pss_bytes, memory.anonymous_bytes].map(|bytes| figure(megabytes(bytes)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use nix::sys::signal::Signal;
 use rackboot_benchmark::load::Limit;
@@ -30,6 +30,8 @@ const STRANGERS: usize = 80;
 /// How many of the probed nodes have every fact read back. `node diff` covers them all.
 const RECORDS_READ_BACK: usize = 20;
 const LISTING_INTERVAL: Duration = Duration::from_secs(1);
+/// How much longer memory may take to come back, since the daemon may be trying the BMCs that hang.
+const RETRIES_END: Duration = Duration::from_secs(40);
 const MEMORY_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Run<'a> {
@@ -134,7 +136,14 @@ impl<'a> Run<'a> {
 
     fn note_settled(&mut self, title: &'static str, must_be_at_rest: bool) {
         waiting::pause(self.settling_time);
-        self.levels.push(Level { title, memory: Memory::of(self.meter), must_be_at_rest });
+        let deadline = Instant::now() + RETRIES_END;
+        let is_due = |memory: Memory| !must_be_at_rest || memory.is_back_at(self.levels[0].memory) || Instant::now() > deadline;
+        let mut memory = Memory::of(self.meter);
+        while !is_due(memory) {
+            waiting::pause(LISTING_INTERVAL);
+            memory = Memory::of(self.meter);
+        }
+        self.levels.push(Level { title, memory, must_be_at_rest });
     }
 
     fn fill_daemon(&self) {
