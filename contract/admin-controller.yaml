@@ -140,6 +140,12 @@ paths:
         required: false
         schema:
           $ref: "#/components/schemas/Name"
+      - name: arch
+        in: query
+        description: Whose files and values to use, in a profile for two architectures.
+        required: false
+        schema:
+          $ref: "#/components/schemas/Architecture"
       responses:
         "200":
           description: As the node would get it
@@ -4152,6 +4158,12 @@ components:
             description: >-
               Which architecture `kernel`, `initrds` and `files` are for. The default is that
               of the profile's own kernel.
+          - type: "null"
+          default: null
+        kernel_arch:
+          oneOf:
+          - $ref: "#/components/schemas/Architecture"
+            description: What the header of `kernel` says that it runs on, if the caller has read that.
           - type: "null"
           default: null
         kernel:

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::{Extension, Json};
-use rackboot_contract::allocation::{Allocation, MAX_ALLOCATIONS};
+use rackboot_contract::allocation::Allocation;
 use rackboot_contract::api::{AllocationView, Done, HostView};
 use rackboot_contract::edit::Problem;
 use rackboot_contract::model::Name;
@@ -78,13 +78,12 @@ async fn check_allocations(State(backend): Server, Json(all): Json<Vec<Allocatio
         let mut named: HashMap<&Name, &Allocation> =
             own.map(|view| (&view.allocation.name, &view.allocation)).collect();
         for allocation in &all {
-            let checked = match *named.entry(&allocation.name).or_insert(allocation) == allocation {
-                true if named.len() > MAX_ALLOCATIONS => {
-                    Err(format!("there can be at most {MAX_ALLOCATIONS}"))
-                }
-                true => allocation.check_new(&intent),
-                false => Err("another has that name; remove it first".into()),
-            };
+            let is_new = Allocation::is_new(
+                named.get(&allocation.name).map(|other| *other == allocation),
+                named.len(),
+            );
+            named.insert(&allocation.name, allocation);
+            let checked = is_new.and_then(|_| allocation.check_new(&intent));
             checked.map_err(|cause| Error::Conflict(format!("allocation {}: {cause}", allocation.name)))?;
         }
         json(&Done { message: "each can be made".into() })

@@ -6,7 +6,7 @@ use rackboot_contract::addressing::Addressing;
 use rackboot_contract::api::{NextBoot, NodeView, ProfileView, Rendering};
 use rackboot_contract::intent::{Intent, Resolution};
 use rackboot_contract::inventory::{NodeRef, PortRef};
-use rackboot_contract::model::Name;
+use rackboot_contract::model::{Architecture, Name};
 use rackboot_contract::selector::natural_order;
 use rackboot_contract::template::{Boot, Document};
 use serde::Deserialize;
@@ -52,6 +52,8 @@ pub struct Wanted {
     pub document: Option<String>,
     /// A profile to preview, in place of the node's own.
     pub profile: Option<Name>,
+    /// Whose files and values to use, in a profile for two architectures.
+    pub arch: Option<Architecture>,
 }
 
 impl Wanted {
@@ -81,7 +83,8 @@ pub fn rendering(
             .and_then(|own| if wanted.document.is_some() { own.assigned() } else { own.profile() })
     };
     let Some(live) = named.transpose()?.or_else(own) else { return Ok(Rendering::default()) };
-    let boot = Boot::all_of(node, addressing, &live.revision).next();
+    let boot = Boot::all_of(node, addressing, &live.revision)
+        .min_by_key(|boot| wanted.arch.is_some_and(|named| live.revision.profile.set_for(named) != boot.set));
     let boot = boot.ok_or_else(|| {
         Error::Conflict(format!("{} has no interface through which it can boot", node.name()))
     })?;

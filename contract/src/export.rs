@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
+use crate::addressing::url_host;
 use crate::inventory::NodeRef;
 use crate::selector::{fold, natural_order};
 
@@ -21,8 +23,8 @@ pub enum ExportFormat {
 
 crate::text_as_in_serde!(ExportFormat);
 
-fn address_of(node: NodeRef<'_>) -> Option<String> {
-    Some(node.ports().next()?.ip()?.to_string())
+fn address_of(node: NodeRef<'_>) -> Option<IpAddr> {
+    node.ports().next()?.addresses().next()
 }
 
 fn slurm_settings(node: NodeRef<'_>) -> String {
@@ -90,11 +92,10 @@ fn ansible(nodes: &[NodeRef<'_>]) -> Value {
 fn prometheus(nodes: &[NodeRef<'_>], port: u16) -> Value {
     let target = |&node: &NodeRef<'_>| {
         let groups = node.groups().fold(",".to_owned(), |list, group| list + group + ",");
-        Some(
-            json!({"targets": [format!("{}:{port}", address_of(node)?)], "labels": {"node": node.name(), "groups": groups}}),
-        )
+        let host = address_of(node).map_or(node.name().into(), url_host);
+        json!({"targets": [format!("{host}:{port}")], "labels": {"node": node.name(), "groups": groups}})
     };
-    nodes.iter().filter(|node| !node.is_device()).filter_map(target).collect()
+    nodes.iter().filter(|node| !node.is_device()).map(target).collect()
 }
 
 /// `port` is the one that Prometheus scrapes.

@@ -135,5 +135,12 @@ fn t3_dns_tftp_and_http_answer_over_ipv6() {
         );
     }
     rack.wait_for_event("2001:db8::11", "TFTP  sent profiles/linux/1/kernel");
-    assert_says(&rack.daemon.cli("status"), "1 of 1 nodes can boot");
+    for (line, words) in [
+        ("status", "1 of 1 nodes can boot"),
+        ("node list", " 2001:db8::11 "),
+        ("group export prometheus", "[2001:db8::11]:9100"),
+        ("group export ansible", "2001:db8::11"),
+    ] {
+        assert_says(&rack.daemon.cli(line), words);
+    }
 }

@@ -169,7 +169,12 @@ fn status_of(refusal: Refusal) -> &'static str {
         | Refusal::NotANode
         | Refusal::NotItsOwn
         | Refusal::NotArmed => "403 Forbidden",
-        Refusal::NotFound | Refusal::Optional | Refusal::Garbled | Refusal::LoaderMissing => "404 Not Found",
+        Refusal::NotFound
+        | Refusal::Optional
+        | Refusal::Garbled
+        | Refusal::LoaderMissing
+        | Refusal::OwnDisk
+        | Refusal::DiffersByArchitecture => "404 Not Found",
         Refusal::ReadOnly => "405 Method Not Allowed",
         Refusal::BadRange => "416 Range Not Satisfiable",
         Refusal::Unreadable

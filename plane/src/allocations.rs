@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rackboot_admin::secret::new_nonce;
 use rackboot_admin::{Actor, Availability, Error, unix_ms};
-use rackboot_contract::allocation::{self, Allocation, Grant, LaunchState, MAX_ALLOCATIONS, Placed, Sites};
+use rackboot_contract::allocation::{self, Allocation, Grant, LaunchState, Placed, Sites};
 use rackboot_contract::api::{AllocationView, Phase};
 use rackboot_contract::edit::Plan;
 use rackboot_contract::intent::Intent;
@@ -215,20 +215,16 @@ pub fn advance(state: &State) -> Result<(), Error> {
 
 pub fn add(state: &State, allocation: Allocation, who: &Actor) -> Result<(), Error> {
     let (mut change, name) = (state.change()?, allocation.name.clone());
-    match change.draft.allocations.get(&*name) {
-        Some(placed) if placed.is_releasing => {
-            return Err(Error::Conflict(format!("allocation {name} is still being released")));
-        }
-        Some(placed) if placed.allocation == allocation => return Ok(()),
-        Some(_) => {
-            return Err(Error::Conflict(format!(
-                "allocation {name}: another has that name; remove it first"
-            )));
-        }
-        None if change.draft.allocations.len() >= MAX_ALLOCATIONS => {
-            return Err(Error::Conflict(format!("there can be at most {MAX_ALLOCATIONS} allocations")));
-        }
-        None => {}
+    let namesake = change.draft.allocations.get(&*name);
+    if namesake.is_some_and(|placed| placed.is_releasing) {
+        return Err(Error::Conflict(format!("allocation {name} is still being released")));
+    }
+    let is_new = Allocation::is_new(
+        namesake.map(|placed| placed.allocation == allocation),
+        change.draft.allocations.len(),
+    );
+    if !is_new.map_err(|cause| Error::Conflict(format!("allocation {name}: {cause}")))? {
+        return Ok(());
     }
     let what = format!("made allocation {name}, of {} nodes", allocation.size());
     change.draft.put(&name, Placed::new(new_nonce(), allocation, unix_ms()));

@@ -284,13 +284,12 @@ impl Book {
 
     /// The same one again changes nothing.
     pub fn add(&mut self, id: Nonce, allocation: Allocation, now: u64) -> Result<(), String> {
-        match self.0.iter().find(|entry| entry.allocation.name == allocation.name) {
-            Some(entry) if entry.allocation == allocation && entry.needs.is_none() => {}
-            Some(_) => return Err("another has that name; remove it first".into()),
-            None if self.0.len() >= MAX_ALLOCATIONS => {
-                return Err(format!("there can be at most {MAX_ALLOCATIONS}"));
-            }
-            None => self.0.push(Entry::new(id, allocation, None, now)),
+        let namesake = self.0.iter().find(|entry| entry.allocation.name == allocation.name);
+        if Allocation::is_new(
+            namesake.map(|entry| entry.allocation == allocation && entry.needs.is_none()),
+            self.0.len(),
+        )? {
+            self.0.push(Entry::new(id, allocation, None, now));
         }
         Ok(())
     }

@@ -147,6 +147,17 @@ impl Part {
 }
 
 impl Allocation {
+    /// Whether it is still to be made, beside `count` others. `namesake` says of one with its name whether that is
+    /// the very same.
+    pub fn is_new(namesake: Option<bool>, count: usize) -> Result<bool, String> {
+        match namesake {
+            Some(true) => Ok(false),
+            Some(false) => Err("another has that name; remove it first".into()),
+            None if count >= MAX_ALLOCATIONS => Err(format!("there can be at most {MAX_ALLOCATIONS}")),
+            None => Ok(true),
+        }
+    }
+
     pub fn size(&self) -> usize {
         self.parts.iter().map(|part| part.count as usize).sum::<usize>() * usize::from(self.replicas)
     }

@@ -60,6 +60,8 @@ patch!(NodePatch {
 patch!(ProfilePatch {
     /// Which architecture `kernel`, `initrds` and `files` are for. The default is that of the profile's own kernel.
     arch: Option<Architecture>,
+    /// What the header of `kernel` says that it runs on, if the caller has read that.
+    kernel_arch: Option<Architecture>,
     kernel: Option<BootFile>,
     /// Replaces the whole list, unless it is empty.
     initrds: Vec<BootFile>,
@@ -168,7 +170,9 @@ impl ProfilePatch {
     pub fn apply(mut self, name: Name, current: Option<&Profile>) -> Result<Profile, String> {
         let mut profile = match (current, &self.kernel) {
             (Some(current), _) => current.clone(),
-            (None, Some(kernel)) => Profile { arch: self.arch, ..Profile::of_kernel(name, kernel.clone()) },
+            (None, Some(kernel)) => {
+                Profile { arch: self.arch.or(self.kernel_arch), ..Profile::of_kernel(name, kernel.clone()) }
+            }
             (None, None) => return Err("it does not exist yet, so it needs a kernel".into()),
         };
         let set = self.choose_set(&mut profile)?;
@@ -183,13 +187,6 @@ impl ProfilePatch {
             *initrds = self.initrds;
         }
         files.extend(self.files);
-        // With a set for each architecture, no node would get the profile's own kernel.
-        if profile.architectures.len() == Architecture::ALL.len()
-            && let Some((architecture, set)) = profile.architectures.pop_first()
-        {
-            (profile.arch, profile.kernel, profile.initrds) = (Some(architecture), set.kernel, set.initrds);
-            profile.files.extend(set.files);
-        }
         profile.templates.extend(self.templates);
         profile.install |= self.install;
         profile.loader = self.loader.or(profile.loader);
@@ -199,19 +196,42 @@ impl ProfilePatch {
         Ok(profile)
     }
 
-    /// The set that `arch` names, which is added if it is new.
+    /// The set that the patch is for, which is added if it is new.
     fn choose_set(&self, profile: &mut Profile) -> Result<Option<Architecture>, String> {
-        let Some(architecture) = self.arch.filter(|&named| profile.arch != Some(named)) else {
-            return Ok(None);
+        let (own, name) = (profile.architecture_of(None), &profile.name);
+        let architecture = match (self.arch, self.kernel_arch) {
+            (Some(named), Some(found)) if named != found => {
+                return Err(format!("that kernel is for {found}, not {named}"));
+            }
+            (Some(named), _) => named,
+            (None, Some(found)) if profile.set_for(found).is_some() => found,
+            (None, found) => {
+                profile.arch = profile.arch.map(|old| found.unwrap_or(old));
+                return Ok(None);
+            }
         };
+        let has_files = self.kernel.is_some() || !self.initrds.is_empty() || !self.files.is_empty();
+        let lacks_initrd = self.initrds.is_empty()
+            && !profile.initrds.is_empty()
+            && !self.unset.iter().any(|field| field.starts_with("initrd"));
+        let hint = own.map_or(
+            format!(
+                "; if its own files are, say so with `rackboot profile set {name} --arch {architecture}`"
+            ),
+            |_| String::new(),
+        );
         match &self.kernel {
-            _ if profile.architectures.contains_key(&architecture) => {}
-            Some(kernel) => {
+            _ if own == Some(architecture) || profile.set_for(architecture).is_some() => {}
+            Some(kernel) if !lacks_initrd => {
                 let set = FileSet { kernel: kernel.clone(), initrds: Vec::new(), files: BTreeMap::new() };
                 profile.architectures.insert(architecture, set);
             }
-            None if profile.arch.is_none() => profile.arch = Some(architecture),
-            None => return Err(format!("it has no files for {architecture} yet, so it needs a kernel")),
+            None if own.is_none() && !has_files => profile.arch = Some(architecture),
+            _ => {
+                return Err(format!(
+                    "it has no files that are said to be for {architecture}, so it needs a kernel, and an initrd or `--unset initrds`{hint}"
+                ));
+            }
         }
         Ok(profile.set_for(architecture))
     }
@@ -239,6 +259,7 @@ fn clear(profile: &mut Profile, set: Option<Architecture>, field: &str) -> Resul
             if set == Some(named) || profile.architecture_of(None) == Some(named) {
                 return Err(format!("it cannot do without its files for {named}"));
             }
+            profile.arch = profile.architecture_of(None);
             profile.architectures.remove(&named);
         }
         ("install", "") => profile.install = false,

@@ -199,7 +199,8 @@ impl Intent {
         next
     }
 
-    fn selecting(&self, node: NodeRef<'_>) -> impl Iterator<Item = &LiveProfile> {
+    /// Highest priority first.
+    pub fn selecting(&self, node: NodeRef<'_>) -> impl Iterator<Item = &LiveProfile> {
         self.live.iter().filter(move |live| {
             live.revision.profile.select.as_ref().is_some_and(|select| select.matches(node))
         })

@@ -258,10 +258,15 @@ impl Merger<'_> {
         let has_address =
             |node: NodeRef<'_>| node.ports().any(|port| !port.is_bmc() && port.addresses().next().is_some());
         let assets = |intent: &Intent, node: NodeRef<'_>| {
-            [has_address(node), node.boot_ports().next().is_some(), intent.wanted(node).profile().is_some()]
+            [
+                has_address(node),
+                node.host_port().is_some_and(|port| port.mac().is_some()),
+                node.boot_ports().next().is_some(),
+                intent.wanted(node).profile().is_some(),
+            ]
         };
         let loses = |before: &NodeRef<'_>| {
-            let now = after.get(&before.id()).map_or([false; 3], |&node| assets(next, node));
+            let now = after.get(&before.id()).map_or([false; 4], |&node| assets(next, node));
             assets(self.served, *before).into_iter().zip(now).any(|(had, has)| had && !has)
         };
         let kept = || self.nodes.offered.iter().filter_map(|node| node.served);

@@ -4,7 +4,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Architecture, Digest, Key, Loader, Name};
+use super::{Architecture, Digest, Firmware, Key, Loader, Name};
 use crate::selector::Selector;
 
 /// Pinning this name keeps a node on its own disk, whatever selectors say.
@@ -159,6 +159,11 @@ impl<F, T> Profile<F, T> {
         [None].into_iter().chain(self.architectures.keys().copied().map(Some))
     }
 
+    /// Those that a node could get. All, unless its firmware is given.
+    pub fn sets_for(&self, firmware: Option<Firmware>) -> impl Iterator<Item = Option<Architecture>> {
+        self.sets().filter(move |&set| firmware.is_none_or(|firmware| self.set_for(firmware.into()) == set))
+    }
+
     /// The only set that could be for `architecture`.
     pub fn set_for(&self, architecture: Architecture) -> Option<Architecture> {
         self.architectures.contains_key(&architecture).then_some(architecture)
@@ -242,7 +247,9 @@ impl Profile {
         if *self.name == *OWN_DISK {
             return Err("that name is built in, and means the node's own disk".into());
         }
-        if let Some(twice) = self.architecture_of(None).and_then(|own| self.set_for(own)) {
+        let is_for_none = self.architectures.len() == Architecture::ALL.len();
+        if let Some(twice) = self.architectures.keys().find(|&&other| is_for_none || self.arch == Some(other))
+        {
             return Err(format!("it has two kernels for {twice}: its own, and one under architectures"));
         }
         let names = self.sets().flat_map(|set| self.file_set(set).2.keys());

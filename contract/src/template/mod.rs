@@ -14,7 +14,7 @@ pub use document::Document;
 use hashbrown::HashMap;
 use minijinja::{Captured, Environment, ErrorKind, UndefinedBehavior, Value};
 
-use crate::addressing::{Addressing, Subnet};
+use crate::addressing::{Addressing, Subnet, ipv4};
 use crate::features::Gres;
 use crate::intent::LiveProfile;
 use crate::inventory::{NodeRef, PortRef};
@@ -46,12 +46,9 @@ impl<'a> Boot<'a> {
         addressing: &'a Addressing,
         revision: &'a Revision,
     ) -> impl Iterator<Item = Self> {
-        let profile = &revision.profile;
         let is_by_grub = signed_loader(node, Some(revision)).is_some();
         addressing.ways_to_boot(node).flat_map(move |(port, subnet, address)| {
-            let sets = profile.sets().filter(move |&set| {
-                node.firmware().is_none_or(|firmware| profile.set_for(firmware.into()) == set)
-            });
+            let sets = revision.profile.sets_for(node.firmware());
             sets.map(move |set| Self { port, address, subnet, addressing, revision, set, is_by_grub })
         })
     }
@@ -110,7 +107,7 @@ const VARIABLES: &[Variable] = &[
     ("mac", |boot| text(boot.port.mac())),
     ("ip", |boot| text(Some(boot.address).filter(IpAddr::is_ipv4).or(boot.port.ip().map(IpAddr::V4)))),
     ("ipv6", |boot| text(boot.port.ipv6())),
-    ("netmask", |boot| text(Some(boot.ip_subnet().net.netmask()))),
+    ("netmask", |boot| text(ipv4(boot.ip_subnet().net.netmask()))),
     ("prefix", |boot| boot.ip_subnet().net.prefix_len().into()),
     ("router", |boot| text(boot.ip_subnet().router)),
     ("arch", |boot| text(boot.revision.profile.architecture_of(boot.set))),

@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 use rackboot_admin::s3;
 use rackboot_contract::api::Artifact;
-use rackboot_contract::model::{BootFile, Digest};
+use rackboot_contract::model::{Architecture, BootFile, Digest};
 use reqwest::Url;
 use reqwest::blocking::Body;
 use serde::Deserialize;
@@ -52,7 +52,22 @@ struct Stream {
 
 impl Copier<'_> {
     /// If the content is named and the server has it, or it is only linked, the source is not needed.
-    pub fn copy(&self, Described { source, sha256: expected, size, link }: &Described) -> Result<BootFile> {
+    pub fn copy(&self, described: &Described) -> Result<BootFile> {
+        self.copy_watching(described, Arc::default())
+    }
+
+    /// With what its header says that it runs on.
+    pub fn copy_kernel(&self, described: &Described) -> Result<(BootFile, Option<Architecture>)> {
+        let seen = Arc::<Mutex<Seen>>::default();
+        let file = self.copy_watching(described, seen.clone())?;
+        Ok((file, Architecture::of_kernel(&seen.lock().head)))
+    }
+
+    fn copy_watching(
+        &self,
+        Described { source, sha256: expected, size, link }: &Described,
+        seen: Arc<Mutex<Seen>>,
+    ) -> Result<BootFile> {
         let url = Url::parse(source).ok().filter(|_| source.contains("://"));
         let origin = match &url {
             Some(_) => s3::without_secrets(source),
@@ -73,7 +88,7 @@ impl Copier<'_> {
             None => {
                 let stream = if url.is_some() { download(source, &origin) } else { open(&origin) };
                 stream
-                    .and_then(|stream| self.transfer(stream, self.dry_run || *link))
+                    .and_then(|stream| self.transfer(stream, self.dry_run || *link, seen))
                     .with_context(|| format!("cannot copy {origin}"))?
             }
         };
@@ -87,7 +102,12 @@ impl Copier<'_> {
         Ok(BootFile { source: origin, sha256: artifact.sha256, size: artifact.size, link: *link })
     }
 
-    fn transfer(&self, Stream { reader, size, origin }: Stream, only_hash: bool) -> Result<Artifact> {
+    fn transfer(
+        &self,
+        Stream { reader, size, origin }: Stream,
+        only_hash: bool,
+        seen: Arc<Mutex<Seen>>,
+    ) -> Result<Artifact> {
         let layout = if size.is_some() {
             "{msg} {wide_bar} {bytes}/{total_bytes} {eta}"
         } else {
@@ -99,26 +119,35 @@ impl Copier<'_> {
         let bar = bar
             .with_message(origin.rsplit('/').next().unwrap_or_default().to_owned())
             .with_finish(ProgressFinish::AndLeave);
-        let failure = Arc::<Mutex<Option<io::Error>>>::default();
-        let reader = Watched { reader: bar.wrap_read(reader), failure: failure.clone() };
+        let reader = Watched { reader: bar.wrap_read(reader), seen: seen.clone() };
         let copied = match size {
             _ if only_hash => rackboot_admin::artifacts::hash(reader, |_| Ok(())).map_err(Into::into),
             Some(size) => self.client.post("artifacts", Body::sized(reader, size)),
             None => self.client.post("artifacts", Body::new(reader)),
         };
-        failure.lock().take().map_or(copied, |error| Err(error).context("it broke off"))
+        seen.lock().failure.take().map_or(copied, |error| Err(error).context("it broke off"))
     }
 }
 
-/// Keeps a failure of the source, which the upload would report as the daemon's.
+#[derive(Default)]
+struct Seen {
+    head: Vec<u8>,
+    /// The upload would report it as the daemon's.
+    failure: Option<io::Error>,
+}
+
 struct Watched<R> {
     reader: R,
-    failure: Arc<Mutex<Option<io::Error>>>,
+    seen: Arc<Mutex<Seen>>,
 }
 
 impl<R: Read> Read for Watched<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reader.read(buffer).map_err(|error| self.failure.lock().insert(error).kind().into())
+        let length =
+            self.reader.read(buffer).map_err(|error| self.seen.lock().failure.insert(error).kind())?;
+        let head = &mut self.seen.lock().head;
+        head.extend(buffer[..length].iter().take(Architecture::HEAD_LEN - head.len()));
+        Ok(length)
     }
 }
 

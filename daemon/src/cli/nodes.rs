@@ -253,29 +253,28 @@ fn pairs(map: &BTreeMap<impl std::fmt::Display, String>) -> String {
 
 fn describe_all(nodes: Vec<NodeView>, out: &mut String) -> Result<()> {
     let is_plane = nodes.iter().any(|view| view.placement.is_some());
-    let rows = nodes.into_iter().map(
-        |NodeView { node, mac, ip, next_boot, last_event, placement, install, .. }| {
-            let last =
-                last_event.map(|last| format!("{} {}, {}", last.protocol, last.kind, ago(last.unix_ms)));
-            let reported = placement.as_ref().map(|placement| match placement.seconds_since_contact {
-                Some(seconds) if placement.is_unknown => format!("unknown for {}", span(seconds)),
-                Some(seconds) => format!("{} ago", span(seconds)),
-                None => "unknown".into(),
-            });
-            [
-                node.name.to_string(),
-                or_dash(mac),
-                or_dash(ip),
-                install.into_iter().fold(or_dash(next_boot.profile), |text, install| {
-                    format!("{text} (install {})", install.state)
-                }),
-                or_dash(last),
-                or_dash(placement.as_ref().map(why::domain_of)),
-                or_dash(reported),
-                pairs(&node.labels),
-            ]
-        },
-    );
+    let rows = nodes.into_iter().map(|view| {
+        let (ip, NodeView { node, mac, next_boot, last_event, placement, install, .. }) =
+            (why::address_of(&view), view);
+        let last = last_event.map(|last| format!("{} {}, {}", last.protocol, last.kind, ago(last.unix_ms)));
+        let reported = placement.as_ref().map(|placement| match placement.seconds_since_contact {
+            Some(seconds) if placement.is_unknown => format!("unknown for {}", span(seconds)),
+            Some(seconds) => format!("{} ago", span(seconds)),
+            None => "unknown".into(),
+        });
+        [
+            node.name.to_string(),
+            or_dash(mac),
+            ip,
+            install.into_iter().fold(or_dash(next_boot.profile), |text, install| {
+                format!("{text} (install {})", install.state)
+            }),
+            or_dash(last),
+            or_dash(placement.as_ref().map(why::domain_of)),
+            or_dash(reported),
+            pairs(&node.labels),
+        ]
+    });
     let headings = ["NAME", "MAC", "IP", "PROFILE", "LAST SEEN", "DOMAIN", "REPORTED", "LABELS"];
     let rows = [headings.map(String::from)].into_iter().chain(rows);
     match is_plane {

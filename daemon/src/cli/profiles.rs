@@ -104,12 +104,14 @@ impl Settings {
     fn patch(
         &self,
         templates: &BTreeMap<Key, String>,
+        kernel: Option<(BootFile, Option<Architecture>)>,
         copy: impl Fn(&str) -> Result<BootFile>,
     ) -> Result<ProfilePatch> {
         Ok(ProfilePatch {
             arch: self.arch,
             loader: self.loader.clone(),
-            kernel: self.kernel.as_deref().map(&copy).transpose()?,
+            kernel_arch: kernel.as_ref().and_then(|(_, found)| *found),
+            kernel: kernel.map(|(file, _)| file),
             initrds: self.initrds.iter().map(|source| copy(source)).collect::<Result<_>>()?,
             files: self
                 .files
@@ -131,15 +133,22 @@ impl Settings {
         let templates = templates.collect::<Result<_>>()?;
         if self.kernel.is_some() || !self.initrds.is_empty() || !self.files.is_empty() {
             // A trial with stand-ins, so that a slip elsewhere does not cost a long download first.
-            let trial = self.patch(&templates, |source| {
-                Ok(BootFile { source: source.into(), sha256: Digest([0; 32]), size: 1, link: false })
-            })?;
+            let stand_in = |source: &str| BootFile {
+                source: source.into(),
+                sha256: Digest([0; 32]),
+                size: 1,
+                link: false,
+            };
+            let kernel = self.kernel.as_deref().map(|source| (stand_in(source), None));
+            let trial = self.patch(&templates, kernel, |source| Ok(stand_in(source)))?;
             edits::attempt(client, &edit(self.name.clone(), trial), true)?;
         }
         let copier = Copier { client, base: Path::new(""), dry_run: self.flags.dry_run };
-        let patch = self.patch(&templates, |source| {
-            copier.copy(&Described { source: source.into(), link: self.link, ..Described::default() })
-        })?;
+        let described =
+            |source: &str| Described { source: source.into(), link: self.link, ..Described::default() };
+        let kernel =
+            self.kernel.as_deref().map(|source| copier.copy_kernel(&described(source))).transpose()?;
+        let patch = self.patch(&templates, kernel, |source| copier.copy(&described(source)))?;
         edits::submit(client, &edit(self.name, patch), self.flags, out)
     }
 }

@@ -6,7 +6,7 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use clap::Args;
 use rackboot_contract::api::Rendering;
-use rackboot_contract::model::Name;
+use rackboot_contract::model::{Architecture, Name};
 
 use super::client::Client;
 use super::edits::target;
@@ -21,16 +21,25 @@ pub struct Request {
     /// Preview this profile, in place of the node's own
     #[arg(long, value_name = "NAME")]
     profile: Option<Name>,
+    /// Render a document for this architecture: x86_64 or arm64
+    #[arg(long, value_name = "NAME")]
+    arch: Option<Architecture>,
     #[command(flatten)]
     format: Format,
 }
 
 pub fn run(
     client: &Client,
-    Request { node, document, profile, format }: Request,
+    Request { node, document, profile, arch, format }: Request,
     out: &mut String,
 ) -> Result<()> {
-    let query = [("of", Some(&*node)), ("document", document.as_deref()), ("profile", profile.as_deref())];
+    let arch = arch.map(|named| named.to_string());
+    let query = [
+        ("arch", arch.as_deref()),
+        ("of", Some(&*node)),
+        ("document", document.as_deref()),
+        ("profile", profile.as_deref()),
+    ];
     let query: Vec<_> = query.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
     format.show(client.get("render", &query)?, describe, out)
 }

@@ -49,6 +49,11 @@ pub fn placement_fields(placement: Option<&Placement>) -> [(&'static str, Option
     [("domain", placement.map(domain_of)), ("reported", reported)]
 }
 
+pub fn address_of(view: &NodeView) -> String {
+    let ipv6 = || Some(view.node.interfaces.first()?.ipv6?.into());
+    or_dash(view.ip.map(std::net::IpAddr::V4).or_else(ipv6))
+}
+
 pub fn line_of(entry: &TimelineEntry) -> [String; 3] {
     let repeats = if entry.count > 1 {
         format!(" ({} times since {})", entry.count, local_time(entry.first_unix_ms))
@@ -62,7 +67,7 @@ pub fn describe(timeline: Timeline, out: &mut String) -> Result<()> {
     match &timeline.node {
         Some(view) => {
             let identity =
-                ("node", Some(format!("{}  {}  {}", view.node.name, or_dash(view.mac), or_dash(view.ip))));
+                ("node", Some(format!("{}  {}  {}", view.node.name, or_dash(view.mac), address_of(view))));
             let placement = placement_fields(view.placement.as_ref());
             fields([identity].into_iter().chain(placement).chain(next_boot_fields(view)), out)?;
         }

@@ -86,7 +86,7 @@ impl<'a> Viewer<'a> {
             None if node.is_declared() => {
                 Some("its machine has not been found yet; see `rackboot discover check`".into())
             }
-            None => Some("no interface has both a MAC and an address".into()),
+            None => Some("no interface has both a MAC and an address, and no network has `proxy`".into()),
             Some(obstacle) => obstacle.or_else(|| {
                 site.host.loaders.check(node.firmware(), signed_loader_of(&self.snapshot.intent, node)).err()
             }),

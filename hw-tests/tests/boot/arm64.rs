@@ -1,7 +1,7 @@
 //! ARM64, with one profile for both architectures.
 
 use rackboot_lab::guest::{Chain, Guest, Setup};
-use rackboot_lab::{assert_says, wait_for};
+use rackboot_lab::{assert_says, lab_file, wait_for};
 
 use crate::rack::{Rack, console};
 
@@ -81,4 +81,20 @@ fn arm64_secure_http_boots() {
     let mut guest = rack.power_on(arm64(Chain::UefiHttp, true));
     assert_runs_its_own_kernel(&rack, &mut guest, "HTTP  sent shim/grubaa64.efi");
     assert_says(&guest.wait_for("MACHINE"), "Secure boot enabled");
+}
+
+#[test]
+fn the_headers_of_real_kernels_say_where_they_go() {
+    let rack = Rack::with_linux("arm1");
+    let [x86, arm] =
+        ["guest/vmlinuz", "guest-arm64/vmlinuz"].map(|file| lab_file(file).display().to_string());
+    assert_says(
+        &rack.daemon.refusal(&format!("profile set linux --arch x86_64 --kernel {arm}")),
+        "is for arm64, not x86_64",
+    );
+    rack.add_arm64_files();
+    for line in [format!("--arch x86_64 --kernel {x86}"), format!("--kernel {arm}")] {
+        rack.daemon.cli(&format!("profile set linux {line}"));
+    }
+    assert_eq!(rack.daemon.json("profile show linux")["revision"], 2, "each has replaced itself");
 }

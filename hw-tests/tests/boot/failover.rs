@@ -1,7 +1,7 @@
 //! A primary and a secondary on one network.
 
 use nix::sys::signal::Signal;
-use rackboot_lab::guest::{self, Chain};
+use rackboot_lab::guest::{self, Chain, Guest, Setup};
 use rackboot_lab::{Daemon, Host, Plane, Storage, assert_says, stdout_of, wait_for};
 
 use crate::rack::{console, mac, power_on, switch};
@@ -15,7 +15,8 @@ fn controller(switch: &Host, plane: &Plane, number: u8, role: &str, pool: &str) 
     switch.cable(&port, &host, "eth0");
     switch.run(&format!("ip link set {port} master prov0"));
     host.add_address("eth0", &format!("192.0.2.{number}/24"));
-    let daemon = Daemon::start(&host, &network(pool));
+    let daemon =
+        Daemon::start(&host, &format!("extra_loader_dir = {:?}\n{}", guest::loaders(), network(pool)));
     daemon.cli(&format!("join {}", plane.cli(&format!("domain token rack {role}"))));
     wait_for("it has the files", || daemon.cli("status"), |status| status.contains("1 of 1 nodes can boot"));
     daemon
@@ -49,6 +50,21 @@ fn pools_that_overlap_need_attention() {
     secondary.configure(&network(OTHER_POOL));
     secondary.cli("reload");
     wait_for("the warning goes", || plane.cli("status"), |status| !status.contains(&warning));
+}
+
+/// UEFI waits for all offers, and only the primary knows of the pin.
+#[test]
+fn a_pin_on_the_primary_keeps_a_secure_node_from_the_secondary_s_offer() {
+    let switch = guest::rack();
+    let plane = plane(&switch);
+    plane.cli("profile set linux --loader shim");
+    let primary = controller(&switch, &plane, 2, "", POOL);
+    let secondary = controller(&switch, &plane, 3, "--secondary", OTHER_POOL);
+    primary.cli("node set n1 --profile local-disk");
+    let mut guest = Guest::start(&switch, Setup { is_secure: true, ..Chain::Uefi.into() }, &mac(), &[]);
+    assert_says(&guest.wait_for("BdsDxe: failed to load"), "PXEv4");
+    assert_says(&secondary.cli("why n1"), "the uefi-x64 shim over TFTP");
+    assert!(!secondary.cli("why n1").contains("TFTP  sent"));
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn h10_another_folder_s_shim_installs_once_with_any_words_and_then_hands_over_to
 
     let mut guest = rack.power_on(secure(Chain::Uefi));
     assert_says(&guest.wait_for("BdsDxe: failed to load"), "PXEv4");
-    rack.assert_timeline_has(&["the install starts", "no boot file, so that it goes on to its own disk"]);
+    rack.assert_timeline_has(&["the install starts", "own-disk.efi: there is none"]);
 }
 
 #[test]

@@ -9,7 +9,8 @@ use rackboot_contract::template::{Boot, Document, PHONE_HOME_PATH};
 
 use super::probe::{FACTS_PATH, ORDERS_PATH, PROBE_FILES, PROBE_FOLDER, ProbeCall};
 use super::{
-    Detector, Dialect, LACKING_FOLDER, LOADER_FOLDER, SCRIPT_PATH, Script, Signed, grub, signed_loader_of,
+    Detector, Dialect, LACKING_FOLDER, LOADER_FOLDER, OWN_DISK_PATH, SCRIPT_PATH, Script, Signed, grub,
+    signed_loader_of,
 };
 use crate::event::{Event, Refusal};
 use crate::tables::{Asker, Tables};
@@ -132,8 +133,10 @@ pub fn lookup<'a>(
     }
     if let Some(name) = path.strip_prefix(DOCUMENTS_FOLDER) {
         let own = own_profiles(tables, port()?).next().ok_or(Refusal::NotFound)?;
-        let set = port()?.node().firmware().and_then(|firmware| own.profile.set_for(firmware.into()));
-        return document(tables, (port()?, client), (own, set), name);
+        let render = |set| document(tables, (port()?, client), (own, set), name);
+        let mut all = own.profile.sets_for(port()?.node().firmware()).map(render);
+        let first = all.next().ok_or(Refusal::NotFound)?;
+        return if all.all(|other| other == first) { first } else { Err(Refusal::DiffersByArchitecture) };
     }
     let Some((revision, rest)) = revision_at(tables, path) else {
         // Each maker's GRUB has its own idea of the folder. Debian's looks in that of its modules first.
@@ -145,6 +148,7 @@ pub fn lookup<'a>(
                     .map(Content::Script)
                     .ok_or(Refusal::NotANode)
             }
+            OWN_DISK_PATH => Err(Refusal::OwnDisk),
             _ if is_optional(name) => Err(Refusal::Optional),
             _ => {
                 signed_file(tables, Some(folder).filter(|folder| !folder.is_empty()).or_else(own_shim), name)

@@ -59,10 +59,18 @@ impl Signed {
 }
 
 /// The folder of a node's shim and GRUB, unless it boots by iPXE. On the way to its own disk it keeps the loader of
-/// its installer, since its firmware may take no other.
+/// its installer or of the profile that selects it, since its firmware may take no other.
 pub fn signed_loader_of<'a>(intent: &'a Intent, node: NodeRef<'a>) -> Option<&'a str> {
     let installer = || intent.live_profile(&intent.installs.get(&node.id())?.profile);
-    signed_loader(node, intent.resolve(node).assigned().or_else(installer).map(|live| &live.revision))
+    signed_loader(
+        node,
+        intent
+            .resolve(node)
+            .assigned()
+            .or_else(installer)
+            .or_else(|| intent.selecting(node).next())
+            .map(|live| &live.revision),
+    )
 }
 
 pub(crate) fn is_loader_path(path: &str) -> bool {

@@ -17,5 +17,8 @@ pub use probe::{Errand, FACTS_PATH, ORDERS_PATH, PROBE_FILES, ProbeCall, REBOOT_
 pub use script::{Detector, Dialect, Script};
 
 pub(crate) const SCRIPT_PATH: &str = "boot.ipxe";
+/// No such file exists, so firmware that is sent for it goes on to its next entry at once. With no file named, it would
+/// wait a minute for a better offer, and take a secondary's.
+pub(crate) const OWN_DISK_PATH: &str = "own-disk.efi";
 /// A script asks for this, with its architecture after it, to tell us that it has no kernel for that.
 const LACKING_FOLDER: &str = "no-kernel/";

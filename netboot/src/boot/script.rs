@@ -63,7 +63,7 @@ impl Script {
         };
         let (revision, addressing) = (&live.revision, &tables.site.addressing);
         let profile = &revision.profile;
-        let branches = profile.sets().filter_map(|set| {
+        let branches = profile.sets_for(node.firmware()).filter_map(|set| {
             let architecture = profile.architecture_of(set).or_else(|| detect(&profile.kernel));
             let is_by_grub = dialect == Dialect::Grub;
             let boot = Boot {
@@ -76,8 +76,7 @@ impl Script {
                 is_by_grub,
             };
             let is_true = architecture.is_none_or(|named| profile.runs_on(named, detect));
-            let is_wanted = node.firmware().is_none_or(|firmware| profile.set_for(firmware.into()) == set);
-            (is_true && is_wanted).then(|| Ok(Branch { architecture, boot, cmdline: live.cmdline(&boot)? }))
+            is_true.then(|| Ok(Branch { architecture, boot, cmdline: live.cmdline(&boot)? }))
         });
         let (news, branches, target) = match branches.collect::<Result<Vec<_>, String>>() {
             Ok(branches) => (

@@ -90,11 +90,14 @@ impl Claims<'_> {
         supported.ok_or(first)
     }
 
+    pub fn is_over_http(&self) -> bool {
+        self.vendor_class().starts_with(b"HTTPClient")
+            || self.architecture().is_ok_and(|(_, over_http)| over_http)
+    }
+
     /// The boot file for a machine that wants one, and has fetched iPXE `chainloads` times in a row.
     pub fn boot_offer(&self, choice: Choice<'_>, loaders: &Loaders, chainloads: u8) -> BootOffer {
-        let stated = self.architecture();
-        let over_http =
-            self.vendor_class().starts_with(b"HTTPClient") || stated.is_ok_and(|(_, over_http)| over_http);
+        let (stated, over_http) = (self.architecture(), self.is_over_http());
         let firmware = choice.firmware.map_or(stated.map(|(firmware, _)| firmware), Ok);
         match (firmware, choice.signed) {
             // Also to iPXE, which could start no kernel that only shim trusts.

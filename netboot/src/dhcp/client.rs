@@ -8,12 +8,12 @@ use rackboot_contract::model::{Firmware, Mac};
 
 use super::claims::{Choice, Claims};
 use super::server::{Arrival, Context};
-use crate::boot::{LOADER_FOLDER, SCRIPT_PATH, Signed, signed_loader_of};
+use crate::boot::{LOADER_FOLDER, OWN_DISK_PATH, SCRIPT_PATH, Signed, signed_loader_of};
 use crate::config::Class;
 use crate::event::{BootOffer, Ignored, Subject};
 use crate::site::Network;
 
-/// A secondary makes its offers this late, so that nodes take the primary's while that lives. Only the primary
+/// A secondary answers broadcasts this late, so that nodes take the primary's word while that lives. Only the primary
 /// knows of installs and overrides. It is half of iPXE's first timeout.
 const SECONDARY_DELAY: Duration = Duration::from_millis(500);
 
@@ -50,7 +50,10 @@ impl BootFile<'_> {
     }
 
     pub fn is_for_http_firmware(&self) -> bool {
-        matches!(self.offer, BootOffer::HttpLoader(_) | BootOffer::HttpShim(_))
+        matches!(
+            self.offer,
+            BootOffer::HttpLoader(_) | BootOffer::HttpShim(_) | BootOffer::OwnDisk { is_over_http: true }
+        )
     }
 
     /// The script that ends a loop goes by TFTP, so that a ROM which is not iPXE after all fetches it too.
@@ -112,9 +115,9 @@ impl<'a> Client<'a> {
     }
 
     /// When its request may be answered, if that is still to come.
-    pub fn not_before(&self, is_for_offer: bool) -> Option<Duration> {
+    pub fn not_before(&self, is_to_any_server: bool) -> Option<Duration> {
         let of_role =
-            if is_for_offer && self.context.is_secondary { SECONDARY_DELAY } else { Duration::ZERO };
+            if is_to_any_server && self.context.is_secondary { SECONDARY_DELAY } else { Duration::ZERO };
         let due = self.arrival.time + of_role + self.class.map_or(Duration::ZERO, |class| class.delay);
         (self.context.now < due).then_some(due)
     }
@@ -166,7 +169,7 @@ impl<'a> Client<'a> {
             BootOffer::TftpShim(_) | BootOffer::HttpShim(_) | BootOffer::ShimMissing(_)
                 if is_for_own_disk() =>
             {
-                BootOffer::OwnDisk
+                BootOffer::OwnDisk { is_over_http: self.claims.is_over_http() }
             }
             offer => offer,
         };
@@ -180,6 +183,7 @@ impl<'a> Client<'a> {
                 Signed::of(firmware).map_or("", |signed| signed.names[0]),
             ],
             BootOffer::Script | BootOffer::ScriptAfterLoop => [SCRIPT_PATH, "", ""],
+            BootOffer::OwnDisk { .. } => [OWN_DISK_PATH, "", ""],
             _ => [""; 3],
         };
         BootFile { offer, path }

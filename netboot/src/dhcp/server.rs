@@ -3,7 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use rackboot_contract::model::Name;
+use hashbrown::HashMap;
+use rackboot_contract::model::{Mac, Name};
 
 use super::allocator::{Allocator, Probe};
 use super::client::Client;
@@ -13,6 +14,9 @@ use crate::boot::Chainloads;
 use crate::event::{Event, Ignored, Nak, Protocol, Subject};
 use crate::site::Network;
 use crate::tables::Tables;
+
+/// Longer than any request waits.
+const CHOICE_MEMORY: Duration = Duration::from_secs(15);
 
 /// The kind of socket that a packet came in by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +67,7 @@ pub enum Action {
     Store { lease: Lease, subject: Subject, event: Event, route: Option<Route> },
     /// Hand in the same datagram again then, when an ARP probe or a delay has had its time.
     RetryAt(Duration),
-    /// It also comes in by another door.
+    /// It also comes in by another door, or its client has gone on without us.
     Nothing,
 }
 
@@ -96,6 +100,8 @@ pub struct Server {
     pub(super) leases: Leases,
     pub(super) allocator: Allocator,
     pub(super) sightings: Sightings,
+    /// On a secondary, when each node last chose another server. An offer that was waiting then is not made.
+    last_choices: HashMap<Mac, Duration>,
     /// While this is false, pools give out nothing.
     pub can_store: bool,
 }
@@ -120,7 +126,13 @@ pub(super) type Grant<'a> = Result<(&'a Network, Option<Lease>), Nak>;
 
 impl Server {
     pub fn new(leases: Leases) -> Self {
-        Self { leases, allocator: Allocator::default(), sightings: Sightings::default(), can_store: true }
+        Self {
+            leases,
+            allocator: Allocator::default(),
+            sightings: Sightings::default(),
+            last_choices: HashMap::new(),
+            can_store: true,
+        }
     }
 
     pub fn leases(&self) -> &Leases {
@@ -145,6 +157,8 @@ impl Server {
     pub fn sweep(&mut self, now: Duration) {
         self.leases.sweep(now);
         self.allocator.sweep(now);
+        self.last_choices.retain(|_, time| now < *time + CHOICE_MEMORY);
+        self.last_choices.shrink_to_fit();
     }
 
     /// Decides on one packet, and writes the reply, if there is one, to `out`.
@@ -158,6 +172,22 @@ impl Server {
         match arrival.door {
             Door::V4 | Door::Pxe => self.handle_v4(context, packet, arrival, out),
             Door::V6 | Door::V6Frames => self.handle_v6(context, packet, arrival, out),
+        }
+    }
+
+    /// What the caller owes a request that must wait, or that has waited in vain.
+    pub(super) fn put_off(&self, client: &Client<'_>, is_to_any_server: bool) -> Option<Action> {
+        let has_waited = client.arrival.time < client.context.now;
+        let is_overtaken =
+            || self.last_choices.get(&client.mac).is_some_and(|time| client.arrival.time <= *time);
+        let retry = client.not_before(is_to_any_server).map(Action::RetryAt);
+        retry.or_else(|| (is_to_any_server && has_waited && is_overtaken()).then_some(Action::Nothing))
+    }
+
+    pub(super) fn note_other_choice(&mut self, client: &Client<'_>) {
+        self.end_offer(client);
+        if client.context.is_secondary && client.port.is_some() {
+            self.last_choices.insert(client.mac, client.context.now);
         }
     }
 

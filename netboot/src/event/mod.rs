@@ -141,8 +141,10 @@ pub enum BootOffer {
     TftpShim(Firmware),
     HttpShim(Firmware),
     ShimMissing(Firmware),
-    /// Without a boot file, the firmware goes on to its next entry.
-    OwnDisk,
+    /// A file that is not there.
+    OwnDisk {
+        is_over_http: bool,
+    },
     /// It is no node's firmware, but of a class.
     OfClass {
         has_url: bool,
@@ -244,6 +246,8 @@ pub enum Refusal {
     Optional,
     Garbled,
     LoaderMissing,
+    OwnDisk,
+    DiffersByArchitecture,
 }
 
 impl Event {
@@ -335,7 +339,7 @@ impl Event {
                 reason: Refusal::Optional | Refusal::Garbled | Refusal::LoaderMissing, ..
             } => true,
             Self::Acknowledged(Assignment { boot, .. }) | Self::Proxied(boot) => {
-                !matches!(boot, BootOffer::NotAsked | BootOffer::OwnDisk | BootOffer::OfClass { .. })
+                !matches!(boot, BootOffer::NotAsked | BootOffer::OwnDisk { .. } | BootOffer::OfClass { .. })
             }
             Self::SizeAsked { file, .. } | Self::Sent { file, .. } => {
                 crate::boot::is_loader_path(file) || is_before_an_initrd(file)

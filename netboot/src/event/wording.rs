@@ -72,9 +72,9 @@ impl Display for BootOffer {
             BootOffer::UnsupportedArchitecture(number) => {
                 write!(f, " but no boot file: architecture {number} is unknown; try `node set --firmware`")
             }
-            BootOffer::NotReserved => {
-                f.write_str(" but no boot file: only a node on its reserved address boots")
-            }
+            BootOffer::NotReserved => f.write_str(
+                " but no boot file: only a node boots, and only on an address that is reserved for it",
+            ),
             BootOffer::TftpShim(firmware) => write!(f, " and the {firmware} shim over TFTP"),
             BootOffer::HttpShim(firmware) => write!(f, " and the {firmware} shim over HTTP"),
             BootOffer::ShimMissing(firmware) => {
@@ -83,7 +83,7 @@ impl Display for BootOffer {
                     " but no boot file: its shim or GRUB for {firmware} is missing; see `rackboot check`"
                 )
             }
-            BootOffer::OwnDisk => f.write_str(" and no boot file, so that it goes on to its own disk"),
+            BootOffer::OwnDisk { .. } => f.write_str(" and no loader, so that it goes on to its own disk"),
             BootOffer::OfClass { has_url: true } => f.write_str(" and the URL of its class"),
             BootOffer::OfClass { has_url: false } => f.write_str(" and the options of its class"),
         }
@@ -116,9 +116,9 @@ impl Display for Ignored {
             Self::WrongNetwork(address) => {
                 write!(f, "its address, {address}, is not in the network where it asked")
             }
-            Self::NoReservedAddress => {
-                f.write_str("the interface that asked has no address, and the network has no pool")
-            }
+            Self::NoReservedAddress => f.write_str(
+                "the interface that asked has no address of this IP version, and the network has no pool",
+            ),
             Self::UnusableReservation(address) => write!(f, "its address, {address}, is not free for a node"),
             Self::PoolExhausted => f.write_str("the pool has no free address"),
             Self::ChoseOtherServer(address) => write!(f, "it chose the DHCP server at {address}"),
@@ -178,7 +178,9 @@ impl Display for Refusal {
             Self::NotArmed => "no install is armed for the node",
             Self::TemplateFails => "its template fails; see `rackboot render`",
             Self::NotStored => "the start of the install cannot be stored",
-            Self::Optional => "there is none, which is normal",
+            Self::OwnDisk => "there is none, so that it goes on to its own disk",
+Self::DiffersByArchitecture => "that document differs by architecture; use the template value documents_url",
+Self::Optional => "there is none, which is normal",
             Self::Garbled => "shim has made a file name of the firmware's boot entry; try another shim, with `node set --loader`",
             Self::LoaderMissing => "the node's shim and GRUB are not installed; see `rackboot check`",
             Self::BadFacts => "these are not facts as `rackboot probe --send` sends them",

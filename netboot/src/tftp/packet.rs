@@ -47,9 +47,12 @@ impl ReadRequest {
 
 pub fn error_packet(refusal: Refusal) -> Vec<u8> {
     let code = match refusal {
-        Refusal::NotFound | Refusal::Optional | Refusal::Garbled | Refusal::LoaderMissing => {
-            ErrorCode::FileNotFound
-        }
+        Refusal::NotFound
+        | Refusal::Optional
+        | Refusal::Garbled
+        | Refusal::LoaderMissing
+        | Refusal::OwnDisk
+        | Refusal::DiffersByArchitecture => ErrorCode::FileNotFound,
         Refusal::TextMode | Refusal::BadRequest | Refusal::BadRange | Refusal::BadFacts => {
             ErrorCode::IllegalOperation
         }

@@ -55,12 +55,14 @@ fn h12_the_chain_is_chosen_by_profile_and_the_node_has_the_last_word() {
 }
 
 #[test]
-fn h14_with_secure_boot_the_way_to_the_disk_is_to_get_no_file() {
-    let mut rack = Rack::new("");
-    rack.edit(json!({"set_nodes": {"nodes": "n1", "patch": {"loader": "shim"}}}));
+fn h14_with_secure_boot_the_way_to_the_disk_is_a_file_that_is_not_there() {
+    let mut rack = with_shim();
+    rack.edit(json!({"set_nodes": {"nodes": "n1", "patch": {"profile": "local-disk"}}}));
     let outcome = rack.send(&Packet::select(N1, N1_IP).pxe(7));
     assert!(!outcome.event.expects_more(None) && !outcome.event.is_alarming());
-    assert_eq!(outcome.reply.map(|ack| (ack.yiaddr(), ack.file())), Some((N1_IP, String::new())));
+    assert_eq!(outcome.reply.map(|ack| (ack.yiaddr(), ack.file())), Some((N1_IP, "own-disk.efi".into())));
+    assert_eq!(rack.reply_to(&Packet::discover(N1).pxe(16)).file(), "http://192.0.2.1/own-disk.efi");
+    assert_eq!(signed(&rack, b"own-disk.efi"), Err(Refusal::OwnDisk));
 }
 
 #[test]
@@ -167,19 +169,35 @@ fn no_node_is_sent_to_another_architecture_s_kernel() {
     );
 
     let mut rack = with_profile(json!({"kernel": file(0xaa)}));
-    set(&mut rack, json!({"arch": "x86_64", "kernel": file(0x86)})).unwrap();
+    set(&mut rack, json!({"arch": "x86_64", "kernel": file(0x86), "initrds": [file(2)]})).unwrap();
     assert_eq!(kernels(&rack), only(Some("2/x86_64/kernel"), Some("2/kernel")));
     set(&mut rack, json!({"arch": "arm64", "kernel": file(3)})).unwrap();
-    assert_eq!(kernels(&rack), only(Some("3/kernel"), Some("3/arm64/kernel")));
-    set(&mut rack, json!({"unset": ["architectures.arm64"]})).unwrap();
-    assert_eq!(kernels(&rack), only(Some("4/kernel"), None));
+    assert_eq!(kernels(&rack), only(Some("3/x86_64/kernel"), Some("3/kernel")));
+    set(&mut rack, json!({"unset": ["architectures.x86_64"]})).unwrap();
+    assert_eq!(kernels(&rack), only(None, Some("4/kernel")));
+}
+
+#[test]
+fn an_edit_for_one_architecture_loses_no_file_of_either() {
+    let files = |rack: &Rack| {
+        let all = rack.tables.intent.live_profiles()[0].revision.profile.boot_files();
+        all.map(|(place, file)| format!("{place}={:x}", file.sha256.0[0])).collect::<Vec<_>>().join(" ")
+    };
+    let mut rack = with_profile(json!({"kernel": file(0x86)}));
+    for (patch, cause) in [
+        (json!({"arch": "x86_64", "kernel": file(7)}), "say so with `rackboot profile set p --arch x86_64`"),
+        (json!({"arch": "arm64", "kernel": file(0xaa)}), "an initrd or `--unset initrds`"),
+        (json!({"arch": "arm64", "initrds": [file(4)]}), "needs a kernel"),
+        (json!({"arch": "arm64", "kernel": file(0x86), "kernel_arch": "x86_64"}), "is for x86_64, not arm64"),
+    ] {
+        assert!(set(&mut rack, patch).unwrap_err().contains(cause), "{cause}");
+    }
+    set(&mut rack, json!({"arch": "arm64", "kernel": file(0xaa), "initrds": [file(4)]})).unwrap();
+    set(&mut rack, json!({"arch": "x86_64", "kernel": file(7)})).unwrap();
+    set(&mut rack, json!({"kernel": file(8), "kernel_arch": "arm64"})).unwrap();
+    assert_eq!(files(&rack), "kernel=7 initrd0=2 arm64/kernel=8 arm64/initrd0=4");
     assert!(
         set(&mut rack, json!({"unset": ["architectures.x86_64"]})).unwrap_err().contains("cannot do without")
-    );
-    assert!(
-        set(&mut rack, json!({"arch": "arm64", "initrds": [file(4)]}))
-            .unwrap_err()
-            .contains("needs a kernel")
     );
 }
 
@@ -187,13 +205,14 @@ fn no_node_is_sent_to_another_architecture_s_kernel() {
 fn each_architecture_has_its_own_values_in_the_command_line_and_in_documents() {
     let uses = "{{ arch }} {{ files.root }} {{ files.certs }}";
     let mut rack = with_profile(json!({"kernel": file(0x86), "files": {"root": file(4), "certs": file(5)}}));
-    let arm = json!({"arch": "arm64", "kernel": file(0xaa), "files": {"root": file(6)}, "cmdline": "{{ documents.note }}", "templates": {"note": uses}});
+    let arm = json!({"arch": "arm64", "unset": ["initrds"], "kernel": file(0xaa), "files": {"root": file(6)}, "cmdline": "{{ documents.note }}", "templates": {"note": uses}});
     set(&mut rack, arm).unwrap();
     let (base, script) = ("http://192.0.2.1/profiles/p/2", rack.text(N1_IP, "boot.ipxe"));
     assert!(
         script.contains(&format!("{base}/arm64/kernel {base}/arm64/documents/note || goto retry\nboot")),
         "{script}"
     );
+    assert_eq!(signed(&rack, b"documents/note"), Err(Refusal::DiffersByArchitecture));
     assert_eq!(
         rack.text(N1_IP, "profiles/p/2/documents/note"),
         format!("x86_64 {base}/files/root {base}/files/certs")
@@ -207,7 +226,7 @@ fn each_architecture_has_its_own_values_in_the_command_line_and_in_documents() {
 #[test]
 fn an_installer_s_kernel_needs_an_arming_for_either_architecture() {
     let mut rack = with_profile(json!({"kernel": file(0x86), "install": true}));
-    set(&mut rack, json!({"arch": "arm64", "kernel": file(0xaa)})).unwrap();
+    set(&mut rack, json!({"arch": "arm64", "kernel": file(0xaa), "initrds": [file(4)]})).unwrap();
     for path in ["profiles/p/2/kernel", "profiles/p/2/arm64/kernel"] {
         assert_eq!(signed(&rack, path.as_bytes()), Err(Refusal::NotArmed));
     }

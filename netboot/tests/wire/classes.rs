@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use dhcproto::v4::MessageType;
+use rackboot_netboot::dhcp::Action;
 
 use crate::rack::*;
 
@@ -86,8 +87,18 @@ fn a_secondary_offers_late_keeps_a_rebinding_node_s_address_and_leaves_the_other
     rack.is_secondary = true;
     let rebinds = |mac, address| Packet::new(MessageType::Request, mac).field(12, address);
     let ack = rack.reply_to(&rebinds(N1, N1_IP));
-    assert_eq!((ack.kind(), ack.yiaddr(), rack.now), (MessageType::Ack, N1_IP, Duration::ZERO));
+    assert_eq!((ack.kind(), ack.yiaddr(), rack.now), (MessageType::Ack, N1_IP, Duration::from_millis(500)));
     assert!(rack.send(&rebinds(stranger(1), ip("192.0.2.220"))).reply.is_none());
-    assert_eq!(rack.reply_to(&Packet::discover(N1)).yiaddr(), N1_IP);
-    assert_eq!(rack.now, Duration::from_millis(500));
+}
+
+#[test]
+fn a_secondary_drops_the_offer_that_a_node_has_not_waited_for() {
+    let (mut rack, discover) = (rack(&[]), Packet::discover(N1));
+    rack.is_secondary = true;
+    let due = Duration::from_millis(500);
+    assert_eq!(rack.handle(&discover.bytes(), discover.arrival).0, Action::RetryAt(due));
+    rack.send(&Packet::reboot(N1, N1_IP).option(54, [192, 0, 2, 253]));
+    rack.now = due;
+    assert_eq!(rack.handle(&discover.bytes(), discover.arrival).0, Action::Nothing);
+    assert_eq!((rack.reply_to(&discover).yiaddr(), rack.now), (N1_IP, 2 * due));
 }

@@ -128,6 +128,7 @@ fn d15_d16_d17_relays_get_their_own_options_back_and_tell_who_asks() {
     for packet in [
         relayed6(RELAY6, "fe80::9", &told, &solicit),
         relayed6(RELAY6, "fe80::ff:fe00:fa", &[], &solicit),
+        relayed6(RELAY6, "fe80::3:0:fa", &[], &solicit),
         relayed6(RELAY6, "fe80::9", &[], &with_duid),
     ] {
         let (to, reply) = rack.ask_by_relay(&packet, 1234);
@@ -144,8 +145,10 @@ fn d15_d16_d17_relays_get_their_own_options_back_and_tell_who_asks() {
         (1234, b"Gi1/0/7".into(), FAR_IP6.into())
     );
 
+    let clone = rack.ask_by_relay(&relayed6(RELAY6, "fe80::ff:fe00:105", &[], &with_duid), 547).1.inner();
+    assert_eq!(clone.address(), "2001:db8:f::f000");
     let nameless = rack.ask_by_relay(&relayed6(RELAY6, "fe80::9", &[], &solicit), 547).1.inner();
-    assert_eq!(nameless.address(), "2001:db8:f::f000");
+    assert_eq!(nameless.address(), "2001:db8:f::f001");
     let (event, route, _) =
         rack.carry_out(&relayed6("2001:db8:e::1", "fe80::9", &told, &solicit), from_relay(547)).unwrap();
     assert!(route.is_none() && event.to_string().contains("in no served subnet"));
@@ -159,13 +162,17 @@ fn a_message_that_comes_in_by_both_doors_is_answered_once() {
 }
 
 #[test]
-fn d26_a_switch_gets_its_url() {
-    let mut rack = Rack::dual_stack("[[class]]\nname = 'leaf'\nkind = 'arista'\nurl = '/files/eos'");
-    let offer = rack
-        .send6(N1, &message6(Solicit, None, &[vendor_class("Arista;DCS"), option6(61, [0, 7])]))
-        .1
-        .unwrap();
-    assert_eq!(offer.url(), "http://[2001:db8::1]/files/eos");
+fn d6_d26_a_switch_gets_its_url() {
+    let class = |kind| format!("[[class]]\nname = '{kind}'\nkind = '{kind}'\nurl = '/files/{kind}'\n");
+    let mut rack = Rack::dual_stack(&["arista", "sonic"].map(class).concat());
+    for (sign, kind) in [
+        (vendor_class("Arista;DCS"), "arista"),
+        (option6(15, "SONiC-ZTP"), "sonic"),
+        (option6(15, "\0\x09SONiC-ZTP"), "sonic"),
+    ] {
+        let offer = rack.send6(N1, &message6(Solicit, None, &[sign, option6(61, [0, 7])])).1.unwrap();
+        assert_eq!(offer.url(), format!("http://[2001:db8::1]/files/{kind}"));
+    }
 }
 
 #[test]

@@ -97,6 +97,7 @@ fn a_node_is_known_by_the_last_address_that_it_took_until_another_machine_takes_
     assert!(!is_n1(&rack, "192.0.2.51"));
 
     rack.edit(json!({"set_nodes": {"nodes": "n1", "patch": {"ip": "192.0.2.60"}}}));
+    rack.send(&Packet::reboot(stranger(2), ip("192.0.2.60")));
     assert!(is_n1(&rack, "192.0.2.60"));
     takes(&mut rack, stranger(2), ip("192.0.2.60"));
     assert!(!is_n1(&rack, "192.0.2.60"));

@@ -167,6 +167,7 @@ impl Backend for Plane {
             .map(|one| one.profile.clone());
         let own = views::Wanted {
             of: String::new(),
+            arch: wanted.arch,
             document: wanted.document.clone(),
             profile: wanted.profile.clone().or(armed),
         };

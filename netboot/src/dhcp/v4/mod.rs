@@ -51,8 +51,11 @@ impl Server {
         let client =
             Client { context, arrival, mac, port, claims: request.claims(), class, network, is_on_link };
         let is_discover = request.kind() == Some(MessageType::Discover);
-        if let Some(time) = client.not_before(is_discover) {
-            return Action::RetryAt(time);
+        let is_to_any_server = is_discover
+            || (request.server_id().is_none()
+                && (request.giaddr.is_some() || arrival.destination == Ipv4Addr::BROADCAST));
+        if let Some(action) = self.put_off(&client, is_to_any_server) {
+            return action;
         }
         let exchange = Exchange { client, request: &request };
         let decided = match arrival.door {
@@ -78,7 +81,7 @@ impl Server {
             return Err(Ignored::NotARequest);
         }
         if let Some(other) = request.server_id().filter(|&named| kind != Discover && !exchange.is_us(named)) {
-            self.end_offer(client);
+            self.note_other_choice(client);
             return Err(Ignored::ChoseOtherServer(other.into()));
         }
         if kind == Discover {

@@ -33,6 +33,7 @@ impl Server {
                 let address =
                     request.requested_address().or(request.ciaddr).ok_or(Ignored::Malformed)?.into();
                 self.note_address(exchange, address);
+                self.note_other_choice(client);
                 let event =
                     client.port.map(|_| Event::TookAddress(address)).ok_or(Ignored::UnknownToProxy)?;
                 return Ok(Action::new(client, event, None, None));
@@ -57,12 +58,12 @@ impl Server {
     fn note_address(&mut self, Exchange { client, request }: &Exchange<'_>, address: IpAddr) {
         let (tables, now, mac) = (client.context.tables, client.context.now, client.mac);
         let Some(network) = client.network_of(address) else { return };
-        let holder = self.leases.get(address).filter(|lease| lease.is_live(now)).map(|lease| lease.mac);
+        let seen = self.leases.get(address).filter(|lease| lease.is_live(now)).map(|lease| lease.mac);
+        let holder = seen.or_else(|| tables.intent.inventory.by_ip(address)?.mac());
         // Such a client only hopes for its old address, and the other server may well refuse it.
         let is_hope =
             request.server_id().is_none() && request.ciaddr.is_none() && client.arrival.door == Door::V4;
-        let is_of_interest =
-            client.port.is_some() || holder.is_some() || tables.reserved_for(address).is_some();
+        let is_of_interest = client.port.is_some() || holder.is_some();
         if !is_of_interest || (is_hope && holder.is_some_and(|holder| holder != mac)) {
             return;
         }

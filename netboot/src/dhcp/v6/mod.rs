@@ -70,10 +70,8 @@ impl Server {
             Ok(request) => request,
             Err(reason) => return Action::ignore(anyone, reason),
         };
-        let shown = sender.filter(|mac| mac.is_unicast()).or_else(|| {
-            let mut macs = request.macs(arrival.source.ip());
-            macs.clone().find(|&mac| inventory.by_mac(mac).is_some()).or_else(|| macs.next())
-        });
+        let shown =
+            sender.filter(|mac| mac.is_unicast()).or_else(|| request.mac(arrival.source.ip(), inventory));
         let subject = shown.map_or(anyone, |mac| Subject::of_mac(mac, inventory));
         let decided = locate(site, &request, on_link).and_then(|(network, is_on_link)| {
             let stand_in = || request.stand_in_mac().filter(|_| network.subnet.pool.is_some());
@@ -83,8 +81,8 @@ impl Server {
                 |class: &&Class| class.sends.is_empty() && class.asks_for.is_none() && claims.fit(class);
             let class = site.config.classes.iter().find(is_of);
             let client = Client { context, arrival, mac, port, claims, class, network, is_on_link };
-            if let Some(time) = client.not_before(request.kind == MessageType::Solicit) {
-                return Ok(Action::RetryAt(time));
+            if let Some(action) = self.put_off(&client, request.option(code::SERVER_ID).is_none()) {
+                return Ok(action);
             }
             let exchange = Exchange { client, request: &request };
             let decided = self.decide_v6(&exchange, out);
@@ -116,7 +114,7 @@ impl Server {
             if !address
                 .is_some_and(|address| client.context.tables.site.addressing.own_addresses.contains(&address))
             {
-                self.end_offer(client);
+                self.note_other_choice(client);
                 return Err(Ignored::ChoseOtherServerV6);
             }
         }

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use dhcproto::v6::MessageType;
+use rackboot_contract::inventory::Inventory;
 use rackboot_contract::model::Mac;
 use sha2::{Digest, Sha256};
 
@@ -90,7 +91,8 @@ impl<'a> Request<'a> {
         self.associations().find(|one| one.code == code::IA_NA)
     }
 
-    /// Each class is a list of texts with their lengths, the vendor's after an enterprise number.
+    /// Each class is a list of texts with their lengths, the vendor's after an enterprise number. A user class
+    /// that dhclient was given as text has no length.
     pub fn claims(&self) -> Claims<'a> {
         let first_text = |list: &'a [u8]| {
             let (length, rest) = list.split_first_chunk()?;
@@ -98,7 +100,7 @@ impl<'a> Request<'a> {
         };
         Claims {
             vendor_class: self.option(code::VENDOR_CLASS).and_then(|value| first_text(value.get(4..)?)),
-            user_class: self.option(code::USER_CLASS).and_then(first_text),
+            user_class: self.option(code::USER_CLASS).map(|value| first_text(value).unwrap_or(value)),
             architectures: self.option(code::ARCHITECTURE),
             ipxe_features: None,
             is_ipv6: true,
@@ -111,14 +113,18 @@ impl<'a> Request<'a> {
         links.find(|link| !link.is_unspecified() && !link.is_unicast_link_local())
     }
 
-    /// What may be the client's MAC address, the surest first. A DUID may be made from another of its interfaces.
-    pub fn macs(&self, source: IpAddr) -> impl Iterator<Item = Mac> + Clone + use<> {
+    /// By the surest sign that there is. The last is the DUID, which may be that of another interface or a cloned system.
+    pub fn mac(&self, source: IpAddr, inventory: &Inventory) -> Option<Mac> {
         let nearest = self.relays.last();
         let told = nearest
             .and_then(|relay| Mac::from_bytes(find(relay.options, code::CLIENT_LINK_ADDRESS)?.get(2..)?));
         let in_address = match nearest.map_or(source, |relay| relay.address_at(17).into()) {
             IpAddr::V6(peer) => match peer.octets() {
                 [0xfe, 0x80, .., a, b, c, 0xff, 0xfe, d, e, f] => Some(Mac([a ^ 2, b, c, d, e, f])),
+                // On InfiniBand it holds the GUID, with nothing to tell that from a random number.
+                [0xfe, 0x80, .., a, b, c, _, _, d, e, f] => {
+                    Some(Mac([a ^ 2, b, c, d, e, f])).filter(|&mac| inventory.by_mac(mac).is_some())
+                }
                 _ => None,
             },
             IpAddr::V4(_) => None,
@@ -129,8 +135,7 @@ impl<'a> Request<'a> {
             }
             _ => None,
         };
-        let guesses = [in_address, in_duid].into_iter().filter(move |_| told.is_none());
-        [told].into_iter().chain(guesses).flatten().filter(|mac| mac.is_unicast())
+        [told, in_address, in_duid].into_iter().flatten().find(|mac| mac.is_unicast())
     }
 
     /// What a lease is kept under for a client that shows no MAC address. It is locally administered.

@@ -106,7 +106,10 @@ impl Storing {
 
 /// The first is the resting level.
 pub fn print_levels(levels: &[Level]) {
-    print_head("The daemon's memory", "When | PSS, MB | Of that, anonymous, MB | Anonymous, against rest | Target");
+    print_head(
+        "The daemon's memory",
+        "When | PSS, MB | Of that, anonymous, MB | Anonymous, against rest | Target",
+    );
     for Level { title, memory, must_be_at_rest } in levels {
         let ratio = memory.against(levels[0].memory);
         let judge = || verdict(format!("under {RESTING_RATIO}x"), Some(ratio < RESTING_RATIO));

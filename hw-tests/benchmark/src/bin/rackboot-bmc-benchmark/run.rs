@@ -137,7 +137,9 @@ impl<'a> Run<'a> {
     fn note_settled(&mut self, title: &'static str, must_be_at_rest: bool) {
         waiting::pause(self.settling_time);
         let deadline = Instant::now() + RETRIES_END;
-        let is_due = |memory: Memory| !must_be_at_rest || memory.is_back_at(self.levels[0].memory) || Instant::now() > deadline;
+        let is_due = |memory: Memory| {
+            !must_be_at_rest || memory.is_back_at(self.levels[0].memory) || Instant::now() > deadline
+        };
         let mut memory = Memory::of(self.meter);
         while !is_due(memory) {
             waiting::pause(LISTING_INTERVAL);

@@ -42,7 +42,8 @@ fn sections(map: &str) -> Vec<Section> {
                 .split_once('-')
                 .map_or("", |(_, name)| name)
                 .into(),
-            name => unstable.replace_all(name, "*").into_owned(),
+            name if name.contains("._R") => unstable.replace_all(name, "*").into_owned(),
+            name => name.into(),
         };
         Section { address, size, name, tier: None }
     };
@@ -52,25 +53,25 @@ fn sections(map: &str) -> Vec<Section> {
     all
 }
 
-/// For each name in `wanted`, its shortest start that takes in little else.
-fn patterns<'a>(wanted: impl Iterator<Item = &'a str>, others: &BTreeMap<&str, u64>) -> BTreeSet<String> {
-    let takes_little = |start: &str| {
-        let taken = others.range(start..).take_while(|(name, _)| name.starts_with(start));
-        taken
-            .scan(0, |total, (_, size)| Some(std::mem::replace(total, *total + size) + size))
-            .all(|total| total <= SLACK)
-    };
-    let pattern = |name: &str| match name.starts_with('.') {
-        true => {
-            let start = (1..name.len())
-                .map(|length| &name[..length])
-                .find(|start| takes_little(start))
-                .unwrap_or(name);
-            format!("*({}*)", start.trim_end_matches('*'))
-        }
-        false => format!("*-{name}(.text)"),
-    };
-    wanted.filter(|name| !name.is_empty()).map(pattern).collect()
+/// The shortest start of `name`, in whole parts, that takes in little of `others`.
+fn pattern(name: &str, others: &BTreeMap<&str, u64>) -> String {
+    if !name.starts_with('.') {
+        return format!("*-{name}(.text)");
+    }
+    let mut parts = name.split('*');
+    let first = parts.next().unwrap_or_default();
+    let starting_so =
+        others.range(first..).map_while(|(other, size)| Some((other.strip_prefix(first)?, *size)));
+    // What is left of each name that matches so far.
+    let mut matches: Vec<(&str, u64)> = starting_so.collect();
+    let mut end = first.len();
+    while matches.iter().map(|(_, size)| size).sum::<u64>() > SLACK
+        && let Some(part) = parts.next()
+    {
+        matches.retain_mut(|(rest, _)| rest.split_once(part).map(|(_, after)| *rest = after).is_some());
+        end += 1 + part.len();
+    }
+    format!("*({}{})", name[..end].replace("**", "*"), if end < name.len() { "*" } else { "" })
 }
 
 /// Each of `traces` lists the functions of one tier, by address.
@@ -95,9 +96,10 @@ pub fn write(map: &str, traces: &[String]) -> String {
         }
         let bytes: u64 = own().map(|section| section.size).sum();
         let _ = writeln!(script, "/* {} functions, {} KiB */", own().count(), bytes >> 10);
-        script.extend(
-            patterns(own().map(|section| &*section.name), &others).into_iter().map(|pattern| pattern + "\n"),
-        );
+        let patterns = own()
+            .filter(|section| !section.name.is_empty())
+            .map(|section| pattern(&section.name, &others) + "\n");
+        script.extend(patterns.collect::<BTreeSet<_>>());
     }
     script + "*(.text .text.*)\n} } INSERT BEFORE .init;\n"
 }
