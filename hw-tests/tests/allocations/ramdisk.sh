@@ -8,7 +8,7 @@ trap 'rm -rf "$root"' EXIT
 cp -r "$1"/guest/root/. "$root"
 mkdir "$root/modules"
 for name in virtio.ko virtio_ring virtio_pci virtio_net failover.ko net_failover; do
-    find "$1"/linux-image-*cloud* -name "$name*" -exec cp {} "$root/modules" \;
+    find "$1"/linux-image-*-cloud-amd64 -name "$name*" -exec cp {} "$root/modules" \;
 done
 find "$root/modules" -name '*.xz' -exec xz --decompress {} +
 cat >"$root/init" <<'INIT'

@@ -41,7 +41,7 @@ fn each_snapshot_gives_its_cores_memory_macs_and_accelerators() {
         return eprintln!("skipped: {} is missing", folder.display());
     }
     // Four have the display of a BMC or a hypervisor, and NFD's has a cryptographic engine of the Xeon Phi's class.
-    let macs = ["84:8f:69:fe:cc:40", "84:8f:69:fe:cc:41"];
+    let macs = ["84:8f:69:fe:cc:40", "84:8f:69:fe:cc:41", "00:02:c9:f9:bf:a1"];
     let expected = json!({
         "dell-dcs8000z-ib-nvme-phi.tar.bz2": ["2/16/16", "32066", 137, macs, ["vector:8086:225c"]],
         "huawei-xa320-arm64.tar.bz2": ["2/128/128", "514678", 0, [], []],
