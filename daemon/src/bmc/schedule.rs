@@ -27,7 +27,7 @@ const NEVER: u32 = u32::MAX;
 struct Entry {
     /// Of the address and the login. Another one is worth a try at once.
     mark: u32,
-    /// On the daemon's uptime.
+    /// On the daemon's uptime. It is never while it is being read, or is stuck.
     due: u32,
     failures: u8,
     /// It is not tried again until an operator acts.
@@ -50,9 +50,18 @@ fn mark_of(Target { mac, address, login, .. }: &Target) -> u32 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(content) as u32
 }
 
+impl Entry {
+    /// One that is being read is left alone, since a second reading would try a wrong password twice.
+    fn move_to(&mut self, due: u32) {
+        if self.due != NEVER || self.is_stuck {
+            (self.due, self.is_stuck) = (due, false);
+        }
+    }
+}
+
 pub(super) fn read_after(shared: &Shared, node: NodeId, delay: Duration) {
     if let Some(entry) = shared.bmcs.schedule.lock().0.get_mut(&node) {
-        (entry.due, entry.is_stuck) = (now(shared) + delay.as_secs() as u32, false);
+        entry.move_to(now(shared) + delay.as_secs() as u32);
     }
     shared.bmcs.notice_change();
 }
@@ -128,5 +137,23 @@ pub(super) async fn run(shared: Arc<Shared>, renewal: Arc<Notify>) {
         }
         let wait = Duration::from_secs(next.saturating_sub(now(&shared)).min(DAY).into());
         let _ = tokio::time::timeout(wait, shared.bmcs.wake.notified()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reading_that_is_under_way_is_not_begun_again() {
+        let moved = |due, is_stuck| {
+            let mut entry = Entry { mark: 0, due, failures: 0, is_stuck };
+            entry.move_to(5);
+            (entry.due, entry.is_stuck)
+        };
+        assert_eq!(
+            [moved(DAY, false), moved(NEVER, true), moved(NEVER, false)],
+            [(5, false), (5, false), (NEVER, false)]
+        );
     }
 }
