@@ -768,6 +768,27 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /v1/backup:
+    get:
+      summary: Download the configuration and a consistent copy of all state, secrets included.
+      operationId: backup
+      responses:
+        "200":
+          description: What `rackboot restore` reads
+          content:
+            application/x-tar: {}
+        4XX:
+          description: The request is refused
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          description: The server cannot do it now
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /v1/installs:
     post:
       summary: Arm one boot of an installer, or cancel that.

@@ -1,7 +1,7 @@
 //! What every handler and every admin socket needs.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Read};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -26,6 +26,7 @@ use rackboot_contract::api::Failure;
 use serde::Serialize;
 use tokio::net::UnixListener;
 use tokio::runtime::Handle;
+use tokio::sync::mpsc;
 
 use crate::{Actor, Error};
 
@@ -58,6 +59,31 @@ pub async fn answer_in_parts(work: impl FnOnce() -> Result<Parts, Error> + Send 
         Body::from_stream(stream::iter(first.map(Ok)).chain(stream::unfold(parts, next)))
     };
     begun.map(|begun| ([(CONTENT_TYPE, JSON)], body(begun))).into_response()
+}
+
+struct BodyWriter(mpsc::Sender<io::Result<Vec<u8>>>);
+
+impl Write for BodyWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Ok(bytes.into())).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A body that `work` writes off the runtime's thread, as fast as the client reads. A failure breaks it off.
+pub fn written_body(work: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static) -> Body {
+    let (sender, mut pieces) = mpsc::channel(2);
+    tokio::task::spawn_blocking(move || {
+        let mut writer = BufWriter::with_capacity(256 << 10, BodyWriter(sender.clone()));
+        if let Err(error) = work(&mut writer).and_then(|()| writer.flush()) {
+            let _ = sender.blocking_send(Err(error));
+        }
+    });
+    Body::from_stream(stream::poll_fn(move |context| pieces.poll_recv(context)))
 }
 
 pub fn json(value: &impl Serialize) -> Result<Vec<u8>, Error> {

@@ -6,10 +6,12 @@
 mod allocations;
 pub mod artifacts;
 mod conditions;
+pub mod disk;
 pub mod edit;
 mod error;
 mod groups;
 pub mod http;
+pub mod manuals;
 pub mod openapi;
 pub mod process;
 pub mod routes;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rackboot_netboot::config::{Config, NetworkConfig};
 
-const DEFAULT_PATH: &str = "/etc/rackboot/rackboot.toml";
+pub const DEFAULT_PATH: &str = "/etc/rackboot/rackboot.toml";
 
 #[derive(Debug, Clone, Default)]
 pub struct Source {
@@ -42,7 +42,12 @@ impl Source {
 
     /// With its paths resolved, and not yet checked.
     pub fn read(&self) -> Result<Config> {
-        let mut config = Config::parse(&self.text()?.unwrap_or_default()).with_context(|| self.fault())?;
+        self.parse(&self.text()?.unwrap_or_default())
+    }
+
+    /// The same for text that is yet to be put in the file.
+    pub fn parse(&self, text: &str) -> Result<Config> {
+        let mut config = Config::parse(text).with_context(|| self.fault())?;
         for path in [
             &mut config.state_dir,
             &mut config.files_dir,

@@ -3,7 +3,7 @@
 mod allocations;
 mod bmc;
 pub mod cli;
-mod config;
+pub mod config;
 mod hardware;
 mod history;
 mod hosts;
@@ -14,5 +14,5 @@ mod probe;
 mod serve;
 mod store;
 mod sync;
-mod text;
+pub mod text;
 mod xname;

@@ -7,16 +7,17 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 const MAX_LEN: u64 = 64 << 20;
+/// In place of a file's name.
+pub const STANDARD_STREAM: &str = "-";
 
-/// Reads UTF-8, or UTF-16 with a byte order mark, with `\n` for every kind of line end. `-` is standard input.
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    Ok(if path == STANDARD_STREAM { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    let source: io::Result<Box<dyn Read>> = match path == Path::new("-") {
-        true => Ok(Box::new(io::stdin())),
-        false => File::open(path).map(|file| Box::new(file) as _),
-    };
-    source
-        .and_then(|source| source.take(MAX_LEN + 1).read_to_end(&mut bytes))
+    open(path)
+        .and_then(|source| Ok(source.take(MAX_LEN + 1).read_to_end(&mut bytes)?))
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
         bytes.len() as u64 <= MAX_LEN,
@@ -24,7 +25,12 @@ pub fn read(path: &Path) -> Result<String> {
         path.display(),
         MAX_LEN >> 20
     );
-    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    decode(&bytes, path)
+}
+
+/// Takes UTF-8, or UTF-16 with a byte order mark, and gives `\n` for every kind of line end.
+pub fn decode(bytes: &[u8], path: &Path) -> Result<String> {
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     if is_garbled || text.contains('\0') {
         let line = 1 + text

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rackboot_admin::artifacts::{self, Fault};
+use rackboot_admin::disk::{self, append};
 use rackboot_admin::http::BodyReader;
 use rackboot_contract::model::{BootFile, Digest};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use crate::files::Files;
 use crate::fleet::{Access, AdminKey, Controller, Fleet, Invitation, Order};
@@ -30,22 +30,10 @@ struct Manifest {
     tables_sha256: Digest,
 }
 
-fn append(archive: &mut tar::Builder<impl Write>, name: &str, size: u64, content: impl Read) -> Result<()> {
-    let mut header = tar::Header::new_gnu();
-    header.set_size(size);
-    header.set_mode(0o600);
-    header.set_mtime(rackboot_admin::unix_ms() / 1000);
-    let mut content = content.take(size);
-    archive.append_data(&mut header, name, &mut content)?;
-    ensure!(content.limit() == 0, "{name} ended early");
-    Ok(())
-}
-
 pub fn write(storage: &Storage, path: &Path) -> Result<()> {
     let (pool, files) = storage.open_beside()?;
-    let folder = std::path::absolute(path)?.parent().context("name a file for the backup")?.to_owned();
     let cannot_write = || format!("cannot write {}", path.display());
-    let mut tables = BufWriter::new(tempfile::tempfile_in(&folder).with_context(cannot_write)?);
+    let mut tables = BufWriter::new(tempfile::tempfile_in(disk::folder_of(path)).with_context(cannot_write)?);
     let mut reading = pool.begin(sql::Access::Read)?;
     let (schema_version, _) = schema::versions(&mut reading).context("the database holds no plane")?;
     ensure!(
@@ -61,9 +49,13 @@ pub fn write(storage: &Storage, path: &Path) -> Result<()> {
     }
     drop(reading);
 
-    let mut tables = tables.into_inner()?;
-    let draft = NamedTempFile::new_in(&folder).with_context(cannot_write)?;
-    let mut archive = tar::Builder::new(BufWriter::new(draft.as_file()));
+    let tables = tables.into_inner()?;
+    disk::create_whole(path, disk::PRIVATE, |draft| pack(draft.as_file(), tables, &fleet, &files))
+        .with_context(cannot_write)
+}
+
+fn pack(backup: &File, mut tables: File, fleet: &Fleet, files: &Files) -> Result<()> {
+    let mut archive = tar::Builder::new(BufWriter::new(backup));
     tables.rewind()?;
     let summary = artifacts::hash(&tables, |_| Ok(()))?;
     tables.rewind()?;
@@ -85,14 +77,12 @@ pub fn write(storage: &Storage, path: &Path) -> Result<()> {
                 "the boot file {source:?} {fault}; if the plane uses S3, give --bucket, or else give it again with `profile set`"
             ),
         };
-        append(&mut archive, &format!("{FILES}{digest}"), size, BodyReader::new(body))
-            .with_context(cannot_write)?;
+        append(&mut archive, &format!("{FILES}{digest}"), size, BodyReader::new(body))?;
     }
-    let manifest = serde_json::to_vec(&Manifest { schema_version, tables_sha256: summary.sha256 })?;
+    let manifest =
+        serde_json::to_vec(&Manifest { schema_version: schema::VERSION, tables_sha256: summary.sha256 })?;
     append(&mut archive, MANIFEST, manifest.len() as u64, &*manifest)?;
-    archive.into_inner()?.flush().and_then(|()| draft.as_file().sync_all()).with_context(cannot_write)?;
-    draft.persist(path).with_context(cannot_write)?;
-    Ok(File::open(folder)?.sync_all()?)
+    Ok(archive.into_inner()?.flush()?)
 }
 
 /// Stores the boot files, which harms nothing, and returns the tables once all has proved whole.

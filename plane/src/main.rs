@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rackboot_admin::http::blocking;
 use rackboot_admin::process;
 
@@ -53,6 +53,8 @@ enum Command {
         replace: bool,
         file: PathBuf,
     },
+    /// Write man pages and shell completions below a folder, such as /usr/local/share
+    Manuals { folder: PathBuf },
 }
 
 fn run(command: Command) -> Result<()> {
@@ -61,6 +63,7 @@ fn run(command: Command) -> Result<()> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(options) => serve::run(options).await,
+            Command::Manuals { folder } => Ok(rackboot_admin::manuals::write(Cli::command(), &folder)?),
             Command::Backup { storage, file } => blocking(move || backup::write(&storage, &file)).await,
             Command::Restore { storage, replace, file } => {
                 blocking(move || backup::restore(&storage, &file, replace)).await

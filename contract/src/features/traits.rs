@@ -82,6 +82,18 @@ impl<T: Hash + Eq> Table<T> {
         self.0.retain(|node, value| keeps(*node, value));
     }
 
+    /// An equal table that shares no memory with this one.
+    pub fn copied(&self) -> Self
+    where
+        T: Clone,
+    {
+        let mut copies = HashMap::new();
+        let mut copy_of = |value: &Arc<T>| {
+            copies.entry(Arc::as_ptr(value)).or_insert_with(|| Arc::new(T::clone(value))).clone()
+        };
+        Self(self.0.iter().map(|(node, value)| (*node, copy_of(value))).collect())
+    }
+
     /// For the nodes in a list of host ranges that `is_meant` passes.
     pub fn add_classes(
         &mut self,

@@ -12,7 +12,7 @@ use rackboot_contract::api::{Artifact, Failure};
 use rackboot_contract::edit::{Edit, Problem, Report};
 use rackboot_contract::model::Digest;
 use rackboot_contract::sync::AdminToken;
-use reqwest::blocking::{Body, ClientBuilder, RequestBuilder};
+use reqwest::blocking::{Body, ClientBuilder, RequestBuilder, Response};
 use reqwest::{Method, StatusCode, Url, redirect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -78,14 +78,19 @@ impl Client {
         })
     }
 
-    fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
-        let server = if self.token.is_some() { &self.origin } else { "the server" };
+    fn server(&self) -> &str {
+        if self.token.is_some() { &self.origin } else { "the server" }
+    }
+
+    fn begin(&self, request: RequestBuilder) -> Result<Response> {
         let response = request.send().map_err(reqwest::Error::without_url);
-        let response = response.with_context(|| Unanswered(format!("{server} did not answer")))?;
-        Ok((
-            response.status(),
-            response.bytes().with_context(|| format!("the answer of {server} broke off"))?.into(),
-        ))
+        response.with_context(|| Unanswered(format!("{} did not answer", self.server())))
+    }
+
+    fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
+        let response = self.begin(request)?;
+        let broken = || format!("the answer of {} broke off", self.server());
+        Ok((response.status(), response.bytes().with_context(broken)?.into()))
     }
 
     fn succeed<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
@@ -117,6 +122,23 @@ impl Client {
         self.succeed(self.request(Method::POST, path).body(body))
     }
 
+    /// The body of an answer that is not JSON.
+    pub fn download(&self, path: &str) -> Result<Response> {
+        let response = self.begin(self.request(Method::GET, path))?;
+        match response.status().is_success() {
+            true => Ok(response),
+            false => Err(error_of(response.json().context("cannot understand the server's refusal")?)),
+        }
+    }
+
+    /// Posts JSON. The inner error is a refusal that trying again would not change.
+    pub fn attempt<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<Result<T>> {
+        match self.call(self.request(Method::POST, path).json(body))? {
+            Err((status, failure)) if status.is_server_error() => Err(error_of(failure)),
+            answer => Ok(answer.map_err(|(_, failure)| error_of(failure))),
+        }
+    }
+
     /// Posts JSON.
     pub fn send<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         self.succeed(self.request(Method::POST, path).json(body))
@@ -143,7 +165,7 @@ pub fn error_of(failure: Failure) -> anyhow::Error {
     match failure.code.as_deref() {
         Some(NO_SUCH_OPERATION) => anyhow!(
             "this server lacks that command: domain, controller, token, audit and override accept are for a plane; \
-             join, leave, sync, lease, discover, bmc, console and reload are for a controller"
+             join, leave, sync, lease, discover, bmc, console, backup and reload are for a controller"
         ),
         _ if failure.problems.is_empty() => {
             anyhow!(failure.error.lines().map(|line| plain(line.into())).collect::<Vec<_>>().join("\n"))

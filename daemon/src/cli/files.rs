@@ -43,8 +43,8 @@ pub struct Described {
     pub link: bool,
 }
 
-struct Stream {
-    reader: Box<dyn Read + Send>,
+pub struct Stream {
+    pub reader: Box<dyn Read + Send>,
     size: Option<u64>,
     /// The source as it is recorded.
     origin: String,
@@ -151,7 +151,7 @@ impl<R: Read> Read for Watched<R> {
     }
 }
 
-fn open(path: &str) -> Result<Stream> {
+pub fn open(path: &str) -> Result<Stream> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     ensure!(!metadata.is_dir(), "it is a folder");
@@ -162,7 +162,7 @@ fn open(path: &str) -> Result<Stream> {
     })
 }
 
-fn download(source: &str, origin: &str) -> Result<Stream> {
+pub fn download(source: &str, origin: &str) -> Result<Stream> {
     let url = s3::download_url(source).map_err(anyhow::Error::msg)?;
     let web = reqwest::blocking::Client::builder()
         .timeout(PATIENCE)

@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 use std::fs::{self, Permissions};
-use std::io::Write as _;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command as Program, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use rackboot_admin::disk;
 use rackboot_contract::model::{Firmware, Loader, Name};
 use rackboot_netboot::boot::{Chain, Signed};
 use url::Url;
@@ -83,7 +83,8 @@ pub fn run(source: &Source, command: Command, out: &mut String) -> Result<()> {
         anyhow::Ok((fs::read(&from).with_context(|| format!("{} has no /{name}", fetch.release))?, to))
     };
     for (bytes, to) in copies.into_iter().map(read).collect::<Result<Vec<_>>>()? {
-        replace(&to, &bytes).with_context(|| format!("cannot write {}", to.display()))?;
+        disk::write_whole(&to, disk::PUBLIC, bytes)
+            .with_context(|| format!("cannot write {}", to.display()))?;
     }
     describe(host::loaders(&config).chains(), out)
 }
@@ -93,15 +94,6 @@ fn make_folder(folder: &Path) -> Result<()> {
     let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
     fs::create_dir_all(folder)?;
     Ok(missing.iter().try_for_each(|folder| fs::set_permissions(folder, Permissions::from_mode(0o755)))?)
-}
-
-/// A node that boots meanwhile gets the old file or the new.
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
-    draft.write_all(bytes)?;
-    draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(path).map(drop)?)
 }
 
 impl Fetch {

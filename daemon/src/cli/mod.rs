@@ -1,11 +1,12 @@
-//! The command line. All but `serve`, `check` and `probe` talk to a running daemon or plane, through its admin API.
+//! The command line. Most commands talk to a running daemon or plane, through its admin API.
 
 mod access;
 mod actions;
 mod allocations;
+mod backup;
 mod bmc;
 mod check;
-mod client;
+pub mod client;
 mod console;
 mod declare;
 mod devices;
@@ -13,7 +14,7 @@ mod discover;
 mod domains;
 mod edits;
 mod facts;
-mod files;
+pub mod files;
 mod groups;
 mod hosts;
 mod import;
@@ -21,14 +22,14 @@ mod loaders;
 mod nodes;
 mod objects;
 mod ochami;
-mod output;
+pub mod output;
 mod overrides;
 mod power;
 mod probe;
 mod profiles;
 mod render;
 mod sheet;
-mod status;
+pub mod status;
 mod sync;
 mod terminal;
 mod wait;
@@ -38,8 +39,8 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use rackboot_contract::api::Done;
 use rackboot_contract::model::Name;
 
@@ -158,6 +159,24 @@ enum Command {
     },
     /// Print all objects but allocations in the form that apply reads
     Export(Format),
+    /// Write the configuration and all state to one file, while the daemon serves
+    Backup {
+        /// The file, or - for standard output
+        file: PathBuf,
+    },
+    /// Read a backup into this host, whose daemon is stopped
+    Restore {
+        /// The file, or - for standard input
+        file: PathBuf,
+        /// Discard the nodes and profiles that are here
+        #[arg(long)]
+        replace: bool,
+        /// Restore to this folder [default: as configured here, or else in the backup]
+        #[arg(long, value_name = "DIR")]
+        state_dir: Option<PathBuf>,
+    },
+    /// Write man pages and shell completions below a folder, such as /usr/local/share
+    Manuals { folder: PathBuf },
     /// Follow a plane
     Join {
         /// From `rackboot domain token NAME` on the plane, or - to read it from standard input
@@ -215,7 +234,12 @@ pub fn run() -> ExitCode {
     let printed = std::io::stdout()
         .write_all(out.as_bytes())
         .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
-    match outcome.and(printed.map_err(Into::into)) {
+    exit_code(outcome.and(printed.map_err(Into::into)))
+}
+
+/// Prints a failure.
+pub fn exit_code(outcome: Result<()>) -> ExitCode {
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -265,6 +289,15 @@ fn dispatch(cli: Cli, out: &mut String) -> Result<()> {
             objects::apply(&client()?, &file, skip_unsupported, flags, out)
         }
         Command::Export(format) => format.show(client()?.get("objects", &[])?, objects::describe, out),
+        Command::Backup { file } => backup::write(&client()?, &file, out),
+        Command::Restore { .. } if cli.server.is_some() || source.socket.is_some() => {
+            anyhow::bail!("restore works on this host's own folder, so it takes no --server or --socket")
+        }
+        Command::Restore { file, replace, state_dir } => {
+            backup::restore(&Source { state_dir, ..source }, &file, replace, out)
+        }
+        Command::Manuals { folder } => rackboot_admin::manuals::write(Cli::command(), &folder)
+            .with_context(|| format!("cannot write below {}", folder.display())),
         Command::Join { token, format } => sync::join(&client()?, token, format, out),
         Command::Leave(format) => format.show(client()?.post("sync/leave", "")?, output::describe_done, out),
         Command::Sync(command) => sync::run(&client()?, command, out),

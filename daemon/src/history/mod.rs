@@ -131,6 +131,12 @@ impl History {
         written
     }
 
+    /// Nothing is written to the file meanwhile.
+    pub fn while_still<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _held = self.stored.lock();
+        work()
+    }
+
     pub fn close(&self) {
         self.stored.lock().file.close();
     }

@@ -45,6 +45,11 @@ pub fn write_every_event(database: Database) {
         TftpLoader(UefiArm64),
         UnsupportedArchitecture(27),
         NotReserved,
+        TftpShim(UefiX64),
+        HttpShim(UefiArm64),
+        ShimMissing(UefiX64),
+        OwnDisk { is_over_http: true },
+        OfClass { has_url: true },
     ];
     let silences = [
         Malformed,
@@ -64,6 +69,11 @@ pub fn write_every_event(database: Database) {
         IntentLost,
         Repeated,
         Busy,
+        NoIdentity,
+        NotBooting,
+        UnknownToProxy,
+        ChoseOtherServerV6,
+        NoAddressAsked,
     ];
     let refusals = {
         use Refusal::*;
@@ -85,6 +95,11 @@ pub fn write_every_event(database: Database) {
             BadFacts,
             FactsNotStored,
             Incomplete,
+            Optional,
+            Garbled,
+            LoaderMissing,
+            OwnDisk,
+            DiffersByArchitecture,
         ]
     };
     let interruptions = [
@@ -112,6 +127,9 @@ pub fn write_every_event(database: Database) {
         Event::Enrolled([2, 0, 0, 0, 0, 0x11]),
         Event::Replaced { old: "SN0".into(), new: "SN1".into() },
         Event::Power("power on: on".into()),
+        Event::Proxied(Script),
+        Event::KernelLacking { protocol: Tftp, architecture: "arm64".into() },
+        Event::TookAddress("2001:db8::11".parse().unwrap()),
     ];
     events.extend(
         boots.map(|boot| Event::Offered(Assignment { address: ADDRESS, boot, omitted_option: None })),

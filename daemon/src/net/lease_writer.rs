@@ -1,6 +1,6 @@
 //! The thread that stores pool leases. Their ACKs travel with them, and only this thread can send those.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TrySendError};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -28,6 +28,8 @@ pub struct Grants {
 
 pub enum Job {
     Store(Grants),
+    /// Says when the file is still, and writes nothing until the other channel is closed.
+    Pause(Sender<()>, Receiver<()>),
     Stop,
 }
 
@@ -86,6 +88,7 @@ pub fn run(shared: &Shared, mut file: LeaseFile, jobs: &Receiver<Job>) {
         for job in first.into_iter().chain(jobs.try_iter().take(MAX_WAITING)) {
             match job {
                 Job::Store(grants) => batches.push(grants),
+                Job::Pause(arrival, release) => _ = arrival.send(()).map(|()| release.recv()),
                 Job::Stop => is_stopping = true,
             }
         }

@@ -1,6 +1,6 @@
 //! The admin API on its Unix socket.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -15,7 +15,7 @@ use rackboot_contract::api::{Done, LeaseView, Status};
 use tokio::sync::{mpsc, oneshot};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{Shared, installs, metrics, status};
+use super::{Shared, backup, installs, metrics, status};
 use crate::hosts;
 
 type Reloads = mpsc::Sender<oneshot::Sender<Result<()>>>;
@@ -24,6 +24,7 @@ fn own_router() -> OpenApiRouter<Arc<Shared>> {
     let router = OpenApiRouter::new().routes(routes!(show_status)).routes(routes!(list_leases));
     router
         .routes(routes!(reload))
+        .routes(routes!(backup::backup))
         .routes(routes!(installs::install))
         .routes(routes!(hosts::command_hosts))
         .merge(crate::sync::routes::router())
@@ -32,11 +33,18 @@ fn own_router() -> OpenApiRouter<Arc<Shared>> {
 }
 
 /// Returns the requests to reload, each of which waits for the verdict.
-pub fn start(shared: Arc<Shared>, path: &Path) -> Result<mpsc::Receiver<oneshot::Sender<Result<()>>>> {
+pub fn start(
+    shared: Arc<Shared>,
+    path: &Path,
+    config: PathBuf,
+) -> Result<mpsc::Receiver<oneshot::Sender<Result<()>>>> {
     let (reloads, requests): (Reloads, _) = mpsc::channel(8);
     let common =
         Router::from(rackboot_admin::routes::router()).with_state(shared.clone() as Arc<dyn Backend>);
-    let own = Router::from(own_router()).route("/metrics", get(metrics::scrape)).layer(Extension(reloads));
+    let own = Router::from(own_router())
+        .route("/metrics", get(metrics::scrape))
+        .layer(Extension(reloads))
+        .layer(Extension(backup::ConfigPath(config)));
     serve_socket(path, own.with_state(shared).merge(common))
         .with_context(|| format!("cannot open the admin socket {}", path.display()))?;
     Ok(requests)

@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 use rackboot_admin::{Actor, Error, IntentStore, Snapshot, edit, unix_ms};
 use rackboot_contract::allocation;
 use rackboot_contract::edit::{Changes, Plan, Problem};
-use rackboot_contract::features::Definition;
+use rackboot_contract::features::{Definition, Traits};
 use rackboot_contract::intent::{Cause, Installs, Intent};
 use rackboot_contract::inventory::Inventory;
 use rackboot_contract::model::{Digest, Mac, NodeId, Revision};
@@ -208,6 +208,20 @@ impl Editing<'_> {
                 Cause::Upstream,
                 parts,
             ),
+        }
+    }
+
+    /// Traits are made while facts fill the heap, and so lie scattered over it. Made again later, they lie together.
+    pub fn gather_memory(&mut self) {
+        self.intent.file.close_for_now();
+        let mut intent = Intent::clone(&self.shared.tables.load().intent);
+        let traits = &intent.inventory.traits;
+        if !traits.table.is_empty() {
+            let traits =
+                Traits { basis: traits.basis, unknown: traits.unknown.clone(), table: traits.table.copied() };
+            intent.inventory = Arc::new(intent.inventory.with_traits(Arc::new(traits)));
+            let intent = Arc::new(intent);
+            self.shared.tables.rcu(|tables| Tables { intent: intent.clone(), ..Tables::clone(tables) });
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod backend;
+mod backup;
 mod conditions;
 mod editing;
 mod installs;
@@ -52,8 +53,9 @@ async fn serve(source: Source, site: Site) -> Result<()> {
     let (state, socket_path) = (StateDir::open(&site.config.state_dir)?, site.config.socket.clone());
     let (shared, lease_writer) = open(&state, site)?;
     let lanes = Lanes::start()?;
+    let config_path = source.path().to_owned();
     let mut supervisor = Supervisor::start(source, shared.clone(), lanes.clone()).await?;
-    let mut reload_requests = api::start(shared.clone(), &socket_path)?;
+    let mut reload_requests = api::start(shared.clone(), &socket_path, config_path)?;
     crate::sync::start(&shared, &lanes);
     crate::hardware::start(&shared, &lanes);
     crate::allocations::start_keeping(&shared, &lanes);

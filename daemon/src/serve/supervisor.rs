@@ -157,6 +157,13 @@ impl Supervisor {
             let shared = shared.clone();
             self.tending_files = Some(tokio::task::spawn_blocking(move || tend_files(&shared)));
         }
+        if shared.hardware.has_gone_quiet() {
+            let shared = shared.clone();
+            tokio::task::spawn_blocking(move || {
+                shared.hardware.file.lock().close_for_now();
+                shared.editing().gather_memory();
+            });
+        }
         process::return_free_memory();
     }
 }

@@ -162,6 +162,12 @@ impl CopyFile {
         Ok(())
     }
 
+    /// Nothing is written to the file meanwhile.
+    pub fn while_still<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _held = self.database.lock();
+        work()
+    }
+
     pub fn close(&self) {
         self.database.lock().close();
     }

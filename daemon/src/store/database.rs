@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rackboot_admin::disk;
 use redb::backends::InMemoryBackend;
 use redb::{Builder, ReadTransaction, ReadableDatabase, TableDefinition, WriteTransaction};
 
@@ -28,6 +29,8 @@ pub struct Database {
     open: Option<redb::Database>,
     /// Some if what was opened only to be read is kept for the next read.
     reader: Option<Option<redb::Database>>,
+    /// It was closed only to save memory, and needs no more checking than if it had stayed open.
+    is_checked: bool,
 }
 
 impl Database {
@@ -50,11 +53,11 @@ impl Database {
     }
 
     pub(super) fn create(path: &Path) -> Result<()> {
-        super::create_whole(path, |draft| Ok(Builder::new().create(draft.path())?.close()?))
+        disk::create_whole(path, disk::PRIVATE, |draft| Ok(Builder::new().create(draft.path())?.close()?))
     }
 
     pub(super) fn new(name: String, opener: Opener) -> Self {
-        Self { name, opener, open: None, reader: None }
+        Self { name, opener, open: None, reader: None, is_checked: false }
     }
 
     /// For a file that is read often. Opening checks all of it.
@@ -66,14 +69,16 @@ impl Database {
     fn with_open<T>(&mut self, access: Access, work: impl FnOnce(&redb::Database) -> Result<T>) -> Result<T> {
         let is_kept = access == Access::Write || self.open.is_some();
         let reader = self.reader.as_mut().and_then(Option::take).filter(|_| access == Access::Read);
+        let is_checked = std::mem::take(&mut self.is_checked);
         let database = match self.open.take().or(reader) {
             Some(database) => database,
             None => (self.opener)(
-                Builder::new().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true),
+                Builder::new().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(!is_checked),
                 access,
             )?,
         };
         let value = work(&database)?;
+        self.is_checked = is_checked;
         match &mut self.reader {
             Some(reader) if !is_kept => *reader = Some(database),
             _ => self.open = is_kept.then_some(database),
@@ -102,6 +107,12 @@ impl Database {
     /// Leaves the file marked as cleanly closed.
     pub fn close(&mut self) {
         self.open = None;
+    }
+
+    /// What an open file has allocated lies scattered over all the memory that a busy time took, and keeps that from
+    /// being given back.
+    pub fn close_for_now(&mut self) {
+        self.is_checked |= self.open.take().or(self.reader.as_mut().and_then(Option::take)).is_some();
     }
 
     /// Visits a range of a table, in order. A table that was never written is empty.

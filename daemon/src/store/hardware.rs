@@ -239,6 +239,10 @@ impl HardwareFile {
         })
     }
 
+    pub fn close_for_now(&mut self) {
+        self.0.close_for_now();
+    }
+
     pub fn close(&mut self) {
         self.0.close();
     }

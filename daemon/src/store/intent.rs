@@ -188,6 +188,10 @@ impl IntentFile {
         })
     }
 
+    pub fn close_for_now(&mut self) {
+        self.database.close_for_now();
+    }
+
     pub fn close(&mut self) {
         self.database.close();
     }

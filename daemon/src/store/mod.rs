@@ -3,6 +3,7 @@
 //! Most values are postcard, which has no field names. A stored type is never changed: a new version of it is a new
 //! variant of its record's enum, and raises [`FORMAT`].
 
+pub mod backup;
 mod copies;
 mod database;
 mod following;
@@ -16,7 +17,7 @@ mod records;
 mod tests;
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -25,13 +26,19 @@ pub use database::Database;
 pub use following::{Following, Image, Link, Memory, Part, PartChange, Route, Source, StoredBook};
 pub use intent::IntentFile;
 pub use leases::LeaseFile;
+use rackboot_admin::disk;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tempfile::NamedTempFile;
 
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 const INTENT_FILE: &str = "intent.redb";
+const LEASE_FILE: &str = "leases.redb";
+const HISTORY_FILE: &str = "history.redb";
+const COPY_FILE: &str = "cloud-init.redb";
+const HARDWARE_FILE: &str = "hardware.redb";
+const SSH_FOLDER: &str = "ssh";
+const ARTIFACT_FOLDER: &str = "artifacts";
 /// The first intent has this name until the format file is there. So no crash leaves either without the other.
 const FIRST_INTENT_FILE: &str = "intent.new";
 
@@ -42,8 +49,8 @@ pub struct StateDir {
 }
 
 impl StateDir {
-    /// Makes the folder if it is new. One from a newer release is refused before anything in it is touched.
-    pub fn open(path: &Path) -> Result<Self> {
+    /// Makes the folder if it is new, and reads nothing in it.
+    fn lock(path: &Path) -> Result<Self> {
         let shown = path.display();
         let lock = fs::create_dir_all(path).and_then(|()| File::open(path));
         let lock = lock.with_context(|| {
@@ -55,6 +62,12 @@ impl StateDir {
             }
             other => other.with_context(|| format!("cannot lock {shown}"))?,
         }
+        Ok(Self { path: path.into(), _lock: lock })
+    }
+
+    /// Makes the folder if it is new. One from a newer release is refused before anything in it is touched.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (state, shown) = (Self::lock(path)?, path.display());
         let marker = path.join(FORMAT_FILE);
         let unknown = || {
             format!("{} should hold the store's format version; restore it from a backup", marker.display())
@@ -71,17 +84,17 @@ impl StateDir {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 ensure!(!path.join(INTENT_FILE).exists(), unknown());
                 Database::create(&path.join(FIRST_INTENT_FILE))
-                    .and_then(|()| create_whole(&marker, |file| Ok(writeln!(file, "{FORMAT}")?)))
+                    .and_then(|()| Ok(disk::write_whole(&marker, disk::PRIVATE, format!("{FORMAT}\n"))?))
                     .with_context(|| format!("cannot write in {shown}"))?;
-                File::open(path.join(".."))?.sync_all()?;
+                disk::sync(&path.join(".."))?;
             }
             Err(error) => return Err(error).with_context(|| format!("cannot read {}", marker.display())),
         }
         if path.join(FIRST_INTENT_FILE).exists() && !path.join(INTENT_FILE).exists() {
             fs::rename(path.join(FIRST_INTENT_FILE), path.join(INTENT_FILE))?;
-            lock.sync_all()?;
+            disk::sync(path)?;
         }
-        Ok(Self { path: path.into(), _lock: lock })
+        Ok(state)
     }
 
     pub fn intent(&self) -> IntentFile {
@@ -90,38 +103,28 @@ impl StateDir {
     }
 
     pub fn leases(&self) -> LeaseFile {
-        LeaseFile::new(Database::at(self.path.join("leases.redb")))
+        LeaseFile::new(Database::at(self.path.join(LEASE_FILE)))
     }
 
     pub fn history(&self) -> Database {
-        Database::at(self.path.join("history.redb"))
+        Database::at(self.path.join(HISTORY_FILE))
     }
 
     pub fn copies(&self) -> CopyFile {
-        CopyFile::new(Database::at(self.path.join("cloud-init.redb")))
+        CopyFile::new(Database::at(self.path.join(COPY_FILE)))
     }
 
     pub fn hardware(&self) -> hardware::HardwareFile {
-        hardware::HardwareFile::new(Database::at(self.path.join("hardware.redb")))
+        hardware::HardwareFile::new(Database::at(self.path.join(HARDWARE_FILE)))
     }
 
     pub fn ssh(&self) -> PathBuf {
-        self.path.join("ssh")
+        self.path.join(SSH_FOLDER)
     }
 
     pub fn artifacts(&self) -> PathBuf {
-        self.path.join("artifacts")
+        self.path.join(ARTIFACT_FOLDER)
     }
-}
-
-/// Makes a file appear complete or not at all.
-fn create_whole(path: &Path, fill: impl FnOnce(&mut NamedTempFile) -> Result<()>) -> Result<()> {
-    let folder = path.parent().context("a store file has a folder")?;
-    let mut draft = NamedTempFile::new_in(folder)?;
-    fill(&mut draft)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(File::open(folder)?.sync_all()?)
 }
 
 pub fn encode(value: &impl Serialize, out: &mut Vec<u8>) {

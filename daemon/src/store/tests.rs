@@ -1,6 +1,7 @@
 //! Power cuts at every write, and the samples of each format.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;

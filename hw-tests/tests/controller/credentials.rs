@@ -81,3 +81,19 @@ fn a_new_primary_shuts_out_the_old_one_and_a_secondary_nobody() {
     }
     old.assert_boots(&kernel);
 }
+
+#[test]
+fn a_spare_restored_from_a_backup_follows_the_plane_in_the_old_ones_place() {
+    let (site, _) = Site::start(1);
+    let (old, mut spare) = (site.joined_controller(), Controller::start(&site));
+    old.daemon.cli("node set n1 --label mine=yes");
+    old.daemon.cli("backup saved");
+    spare.daemon.stop(nix::sys::signal::Signal::SIGTERM);
+    spare.daemon.cli(&format!("restore {}", old.daemon.path("saved").display()));
+    spare.daemon.launch();
+    let next_kernel = site.set_profile("linux");
+    spare.sync();
+    spare.assert_boots(&next_kernel);
+    site.wait_for_overrides(&["node n1 changed labels.mine"]);
+    assert_eq!(names(&site.domain("r1")["controllers"]), ["r1-1"]);
+}

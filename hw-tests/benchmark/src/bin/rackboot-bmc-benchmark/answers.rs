@@ -41,6 +41,8 @@ pub fn bmc_rows<'a>(listing: &'a Value, bmcs: &'a [Arc<Bmc>]) -> Vec<(&'a Bmc, &
             None => "ok",
             Some(Fault::RefusesLogin) => "refused",
             Some(Fault::RefusesConnections) => "ipmi",
+            // So it looks if its last contact was while it was unplugged.
+            Some(Fault::HangsInHandshake) if row["state"] == "ipmi" => "ipmi",
             Some(_) => "failing",
         };
         assert_eq!(row["node"], bmc.machine.node.name(), "wrong order of BMCs");

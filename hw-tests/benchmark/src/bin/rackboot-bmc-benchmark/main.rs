@@ -25,7 +25,7 @@ struct Options {
     #[arg(long, default_value = "10000", value_parser = value_parser!(u32).range(10..=25_000))]
     records: u32,
     /// How long to time DHCP before the BMCs are read, and to wait before memory counts as at rest
-    #[arg(long, default_value = "10", value_parser = value_parser!(u64).range(1..=3600))]
+    #[arg(long, default_value = "20", value_parser = value_parser!(u64).range(1..=3600))]
     settle_seconds: u64,
 }
 

@@ -47,10 +47,6 @@ impl Memory {
     fn against(self, rest: Self) -> f64 {
         self.anonymous_bytes as f64 / rest.anonymous_bytes as f64
     }
-
-    pub fn is_back_at(self, rest: Self) -> bool {
-        self.against(rest) < RESTING_RATIO
-    }
 }
 
 /// The daemon's memory at one moment.

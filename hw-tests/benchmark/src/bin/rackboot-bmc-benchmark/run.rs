@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::sys::signal::Signal;
 use rackboot_benchmark::load::Limit;
@@ -30,8 +30,6 @@ const STRANGERS: usize = 80;
 /// How many of the probed nodes have every fact read back. `node diff` covers them all.
 const RECORDS_READ_BACK: usize = 20;
 const LISTING_INTERVAL: Duration = Duration::from_secs(1);
-/// How much longer memory may take to come back, since the daemon may be trying the BMCs that hang.
-const RETRIES_END: Duration = Duration::from_secs(40);
 const MEMORY_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Run<'a> {
@@ -134,17 +132,17 @@ impl<'a> Run<'a> {
         parse(&output.stdout)
     }
 
+    /// A daemon that is waiting on a faulty BMC is not at rest, so those are unplugged meanwhile.
     fn note_settled(&mut self, title: &'static str, must_be_at_rest: bool) {
-        waiting::pause(self.settling_time);
-        let deadline = Instant::now() + RETRIES_END;
-        let is_due = |memory: Memory| {
-            !must_be_at_rest || memory.is_back_at(self.levels[0].memory) || Instant::now() > deadline
-        };
-        let mut memory = Memory::of(self.meter);
-        while !is_due(memory) {
-            waiting::pause(LISTING_INTERVAL);
-            memory = Memory::of(self.meter);
-        }
+        let faulty = || self.bmcs.iter().filter(|bmc| bmc.fault.is_some());
+        faulty().for_each(|bmc| _ = bmc.is_unplugged.send_replace(true));
+        // It tries them again now and then, so the level is the lowest of several.
+        let readings = (0..self.settling_time.as_secs().max(1)).map(|_| {
+            waiting::pause(Duration::from_secs(1));
+            Memory::of(self.meter)
+        });
+        let memory = readings.min().expect("there is a reading");
+        faulty().for_each(|bmc| _ = bmc.is_unplugged.send_replace(false));
         self.levels.push(Level { title, memory, must_be_at_rest });
     }
 

@@ -15,6 +15,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy, sink};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use self::tree::{ROOT, Tree};
@@ -55,6 +56,8 @@ pub struct Bmc {
     pub connections: AtomicU64,
     pub requests: AtomicU64,
     pub refused_logins: AtomicU64,
+    /// While it is set, every connection is closed at once.
+    pub is_unplugged: watch::Sender<bool>,
 }
 
 /// They serve until the process ends.
@@ -88,7 +91,15 @@ impl Bmc {
     fn new(number: u32, delay: Duration) -> Self {
         let [connections, requests, refused_logins] = Default::default();
         let (machine, fault) = (Machine::with_bmc(number), Fault::of(number));
-        Self { machine, fault, delay, connections, requests, refused_logins }
+        Self {
+            machine,
+            fault,
+            delay,
+            connections,
+            requests,
+            refused_logins,
+            is_unplugged: watch::Sender::new(false),
+        }
     }
 
     async fn listen(self: Arc<Self>, listener: TcpListener, acceptor: TlsAcceptor) {
@@ -96,7 +107,15 @@ impl Bmc {
             let (stream, _) = listener.accept().await.expect("a BMC accepts a connection");
             self.connections.fetch_add(1, Relaxed);
             // An error is the client's hanging up.
-            tokio::spawn(self.clone().converse(stream, acceptor.clone()));
+            let (conversation, mut is_unplugged) =
+                (self.clone().converse(stream, acceptor.clone()), self.is_unplugged.subscribe());
+            tokio::spawn(async move {
+                tokio::select! {
+                    biased;
+                    _ = is_unplugged.wait_for(|&is_so| is_so) => {}
+                    _ = conversation => {}
+                }
+            });
         }
     }
 
