@@ -67,6 +67,13 @@ pub fn open_file_limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(limit, _)| limit.try_into().unwrap_or(usize::MAX))
 }
 
+/// What is resident and not of a file.
+pub fn anonymous_bytes() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.split_whitespace().skip_while(|word| *word != "RssAnon:").nth(1);
+    kib.and_then(|kib| kib.parse().ok()).unwrap_or(0) * 1024
+}
+
 pub fn return_free_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes the heap's own lock, and releases only free pages.

@@ -29,9 +29,6 @@ use crate::sync::Follower;
 
 /// While machines are on their way to the probe, or an enrolment has failed.
 const LOOK_INTERVAL: Duration = Duration::from_secs(30);
-/// Fewer leave too little memory behind to be worth the writes of closing a file.
-const MANY_SURVEYS: usize = 100;
-const QUIET_AFTER: Duration = Duration::from_secs(4);
 
 pub struct Hardware {
     /// Held while devices and sheets are worked out. Take it before the intent's file.
@@ -42,8 +39,6 @@ pub struct Hardware {
     /// Whether anything has changed that enrolment or upstream may care about.
     is_changed: AtomicBool,
     wake: Notify,
-    /// When all machines were last in memory, if memory was not gathered since.
-    busy_at: Mutex<Option<Instant>>,
 }
 
 impl Hardware {
@@ -54,17 +49,11 @@ impl Hardware {
             probes: Mutex::default(),
             is_changed: AtomicBool::new(true),
             wake: Notify::new(),
-            busy_at: Mutex::default(),
         }
     }
 
     pub fn notice_sightings(&self) {
         self.wake.notify_one();
-    }
-
-    /// True once after each busy time.
-    pub fn has_gone_quiet(&self) -> bool {
-        self.busy_at.lock().take_if(|time| time.elapsed() > QUIET_AFTER).is_some()
     }
 
     pub fn notice_change(&self) {
@@ -115,11 +104,7 @@ impl Shared {
     pub fn observed(&self) -> Result<Observed, Error> {
         // On a full disk, what is stored can still be read. The failure shows in the store's own condition.
         let _ = sightings::take_in(self);
-        let observed = self.with_hardware(|file, _| file.observed())?;
-        if observed.surveys.len() >= MANY_SURVEYS {
-            *self.hardware.busy_at.lock() = Some(Instant::now());
-        }
-        Ok(observed)
+        self.with_hardware(|file, _| file.observed())
     }
 }
 
@@ -151,7 +136,6 @@ fn review(shared: &Shared) -> Result<(), Error> {
     }
     deriving::report_conditions(shared);
     shared.sync.note_hardware(views::marks(&observed, inventory));
-    shared.hardware.busy_at.lock().iter_mut().for_each(|time| *time = Instant::now());
     Ok(())
 }
 

@@ -84,6 +84,10 @@ impl HistoryFile {
         Self { database, ends: None, min_log_bytes: MIN_LOG_BYTES }
     }
 
+    pub fn close_for_now(&mut self) {
+        self.database.close_for_now();
+    }
+
     pub fn close(&mut self) {
         self.database.close();
     }

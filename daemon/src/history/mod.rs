@@ -137,6 +137,10 @@ impl History {
         work()
     }
 
+    pub fn close_for_now(&self) {
+        self.stored.lock().file.close_for_now();
+    }
+
     pub fn close(&self) {
         self.stored.lock().file.close();
     }

@@ -30,6 +30,7 @@ pub enum Job {
     Store(Grants),
     /// Says when the file is still, and writes nothing until the other channel is closed.
     Pause(Sender<()>, Receiver<()>),
+    CloseForNow,
     Stop,
 }
 
@@ -84,13 +85,17 @@ pub fn run(shared: &Shared, mut file: LeaseFile, jobs: &Receiver<Job>) {
             Err(RecvTimeoutError::Timeout) => continue,
         };
         std::thread::sleep(LINGER);
-        let mut batches = Vec::new();
+        let (mut batches, is_timed) = (Vec::new(), first.is_none());
         for job in first.into_iter().chain(jobs.try_iter().take(MAX_WAITING)) {
             match job {
                 Job::Store(grants) => batches.push(grants),
                 Job::Pause(arrival, release) => _ = arrival.send(()).map(|()| release.recv()),
+                Job::CloseForNow => file.close_for_now(),
                 Job::Stop => is_stopping = true,
             }
+        }
+        if batches.is_empty() && !is_timed && !is_stopping {
+            continue;
         }
         clock_stored = shared.clock.now();
         let stored = file

@@ -211,8 +211,8 @@ impl Editing<'_> {
         }
     }
 
-    /// Traits are made while facts fill the heap, and so lie scattered over it. Made again later, they lie together.
-    pub fn gather_memory(&mut self) {
+    /// Nothing changes but where the traits lie.
+    pub(super) fn gather_memory(&mut self) {
         self.intent.file.close_for_now();
         let mut intent = Intent::clone(&self.shared.tables.load().intent);
         let traits = &intent.inventory.traits;

@@ -7,6 +7,7 @@ mod conditions;
 mod editing;
 mod installs;
 mod lanes;
+mod memory;
 pub mod metrics;
 mod shared;
 mod status;

@@ -14,7 +14,7 @@ use sd_notify::NotifyState;
 use tokio::task::JoinHandle;
 
 use super::conditions::neighbours_fit;
-use super::{Check, Lanes, Shared};
+use super::{Check, Lanes, Shared, memory};
 use crate::config::Source;
 use crate::net::host;
 use crate::net::listeners::Listeners;
@@ -27,6 +27,7 @@ pub struct Supervisor {
     listeners: Listeners,
     tending_files: Option<JoinHandle<()>>,
     files_due: Duration,
+    settling: memory::Settling,
 }
 
 impl Supervisor {
@@ -38,6 +39,7 @@ impl Supervisor {
             shared,
             tending_files: None,
             files_due: Duration::ZERO,
+            settling: memory::Settling::default(),
         };
         let site = supervisor.site();
         supervisor.listeners.fit_to(&site).await?;
@@ -157,14 +159,11 @@ impl Supervisor {
             let shared = shared.clone();
             self.tending_files = Some(tokio::task::spawn_blocking(move || tend_files(&shared)));
         }
-        if shared.hardware.has_gone_quiet() {
-            let shared = shared.clone();
-            tokio::task::spawn_blocking(move || {
-                shared.hardware.file.lock().close_for_now();
-                shared.editing().gather_memory();
-            });
-        }
         process::return_free_memory();
+        if self.settling.is_due(process::anonymous_bytes()) {
+            let shared = shared.clone();
+            tokio::task::spawn_blocking(move || memory::gather(&shared));
+        }
     }
 }
 

@@ -109,8 +109,7 @@ impl Database {
         self.open = None;
     }
 
-    /// What an open file has allocated lies scattered over all the memory that a busy time took, and keeps that from
-    /// being given back.
+    /// Only to free its memory.
     pub fn close_for_now(&mut self) {
         self.is_checked |= self.open.take().or(self.reader.as_mut().and_then(Option::take)).is_some();
     }

@@ -84,6 +84,10 @@ impl LeaseFile {
         })
     }
 
+    pub fn close_for_now(&mut self) {
+        self.0.close_for_now();
+    }
+
     pub fn close(&mut self) {
         self.0.close();
     }
