@@ -1,9 +1,10 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What the build scripts share.
 
 repository=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 target=${CARGO_TARGET_DIR:-$repository/target}
-version=$(sed -n 's/^version = "\(.*\)"$/\1/p' "$repository/Cargo.toml")
+# For dpkg and systemd, it is `~` that puts a candidate before its release.
+version=$(sed -n 's/^version = "\(.*\)"$/\1/p' "$repository/Cargo.toml" | tr - '~')
 PATH=$PATH:/usr/sbin:/sbin
 umask 022
 

@@ -72,6 +72,10 @@ fn a_bad_backup_or_a_spare_in_use_is_refused_and_nothing_changes() {
     let (before, bytes) = (state_of(&spare), fs::read(&backup).unwrap());
     assert_says(&spare.daemon.refusal(&format!("restore {backup}")), "give --replace");
 
+    fs::create_dir_all(spare.daemon.path("home/ssh")).unwrap();
+    spare.write("home/ssh/id", "mine");
+    assert_says(&spare.daemon.refusal(&format!("restore {backup} --state-dir home")), "give --replace");
+
     let mut flipped = bytes.clone();
     flipped[bytes.windows(32).position(|window| window == &kernel[..32]).unwrap()] ^= 1;
     for (content, cause) in [

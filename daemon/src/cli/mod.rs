@@ -168,7 +168,7 @@ enum Command {
     Restore {
         /// The file, or - for standard input
         file: PathBuf,
-        /// Discard the nodes and profiles that are here
+        /// Discard the state that is here
         #[arg(long)]
         replace: bool,
         /// Restore to this folder [default: as configured here, or else in the backup]

@@ -118,9 +118,17 @@ impl StateDir {
     fn is_blank(&self) -> bool {
         let mut file = self.intent();
         let is_empty = |intent: Intent| intent.inventory.is_empty() && intent.profiles.is_empty();
-        file.is_missing()
-            || (file.load().is_ok_and(is_empty)
-                && matches!(file.read_part::<Following>(Part::Following), Ok(None)))
+        let has_files = |folder: &&str| {
+            fs::read_dir(self.path.join(folder)).is_ok_and(|mut files| files.next().is_some())
+        };
+        match file.is_missing() {
+            _ if FOLDERS.iter().any(has_files) => false,
+            true => !top_files().chain([FORMAT_FILE]).any(|name| self.path.join(name).exists()),
+            false => {
+                file.load().is_ok_and(is_empty)
+                    && matches!(file.read_part::<Following>(Part::Following), Ok(None))
+            }
+        }
     }
 
     /// Takes the files of `staging` in place of its own, and gives them to the folder's owner.
@@ -209,7 +217,7 @@ pub fn restore(
     let state = StateDir::lock(&folder_for(config.as_deref())?)?;
     ensure!(
         may_replace || state.is_blank(),
-        "{} has nodes or profiles; give --replace to discard them",
+        "{} is in use; give --replace to discard its nodes, profiles and all other state",
         state.path.display()
     );
     let staging =

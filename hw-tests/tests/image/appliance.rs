@@ -177,6 +177,8 @@ fn keep_a_good_update(machine: &Machine, releases: &Releases) {
     });
     machine.run("rackboot-appliance update http://192.0.2.1:8000/rackboot_2.update");
     assert_says(&machine.run(STATUS), "Version 2 is tried at the next boot");
+    let record = machine.run("cat /var/lib/rackboot-appliance/update.json");
+    ["DNS for", "TFTP for", "HTTP for", "SSH"].iter().for_each(|ability| assert_says(&record, ability));
     let _ = machine.try_run("systemctl reboot");
     machine.wait_for_output(STATUS, "version 2\n");
     assert_says(&machine.console(), "version 2, on trial");
@@ -195,7 +197,7 @@ fn roll_back_a_broken_update(machine: &Machine, releases: &Releases) {
     machine.wait_for_console("version 2\r\nVersion 3 was rolled back: the daemon does not keep running");
     machine.wait_for_output("rackboot node list trial=3", "n1");
 
-    // One whose root fails its sums never gets as far as a judgement.
+    // One whose root cannot be mounted never gets as far as a judgement.
     machine.run("rackboot-appliance update /root/update");
     machine.run("dd if=/dev/zero of=/dev/disk/by-partlabel/rackboot_3 bs=1k seek=3 count=1 conv=fsync");
     let _ = machine.try_run("systemctl reboot");
@@ -219,6 +221,16 @@ fn stay_up_without_a_daemon(machine: &Machine) {
         machine.try_run("echo 'pol = 1' >>/settings/rackboot.toml && rackboot-appliance apply").unwrap_err();
     assert_says(&mistake, "unknown field `pol`");
     assert_says(&machine.run(STATUS), "The last good settings go on");
+
+    // On a full disk too; and a port keeps its addresses until it has its new name.
+    machine.run(
+        "fallocate -l $(df --output=avail -B1 /srv | tail -n 1) /srv/filler; cat /dev/zero >/srv/rest; true",
+    );
+    let renamed = machine
+        .run("sed -i '/^pol =/d; s/prov0/nodes0/' /settings/rackboot.toml && rackboot-appliance apply");
+    assert_says(&renamed, "reboot to apply");
+    machine.run("rm /srv/filler /srv/rest && sed -i s/nodes0/prov0/ /settings/rackboot.toml && rackboot-appliance apply");
+    assert_says(&machine.run(STATUS), READY);
 }
 
 fn replace_by_a_spare(mut old: Machine, releases: &Releases) {

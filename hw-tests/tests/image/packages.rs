@@ -78,7 +78,9 @@ fn the_packages_serve_nothing_until_configured_and_keep_their_state() {
     );
     is_whole();
 
-    machine.run("apt-get purge -y rackboot rackboot-plane");
+    machine.run("systemctl stop rackboot rackboot-plane && apt-get install -y --reinstall /tmp/*.deb");
+    assert_eq!(machine.run(LISTENING), "", "an upgrade started what was stopped");
+    machine.run("systemctl start rackboot rackboot-plane && apt-get purge -y rackboot rackboot-plane");
     assert_eq!(machine.run(LISTENING), "");
     install(&machine, "3");
     machine.run("systemctl start rackboot-plane");

@@ -19,8 +19,8 @@ use rackboot_contract::api::{Status, SyncStatus};
 use rackboot_contract::model::Mac;
 
 use crate::machine::{self, Trouble, kept, run};
-use crate::rendering::{NETWORK_FOLDER, SSH_KEYS};
-use crate::setup::{HOST_KEY, applied};
+use crate::rendering::SSH_KEYS;
+use crate::setup::{HOST_KEY, REBOOT_NOTE, applied, missing_interfaces};
 use crate::trial;
 use crate::update::Record;
 
@@ -53,14 +53,12 @@ fn ports() -> Result<BTreeMap<String, [String; 3]>> {
     Ok(ports)
 }
 
-fn missing_ports(ports: &BTreeMap<String, [String; 3]>) -> impl Iterator<Item = String> {
-    let files = fs::read_dir(applied(NETWORK_FOLDER)).into_iter().flatten().flatten();
-    files.filter_map(|file| {
-        let file = file.file_name().into_string().ok()?;
-        let name = file.strip_prefix("10-")?.strip_suffix(".network")?;
-        (!ports.contains_key(name))
-            .then(|| format!("there is no interface {name}; check its name or mac in rackboot.toml"))
-    })
+fn port_troubles() -> Vec<String> {
+    let missing = |name| format!("there is no interface {name}; check its name or mac in rackboot.toml");
+    match machine::running(REBOOT_NOTE).exists() {
+        true => vec!["the settings have changed, and wait for a reboot".into()],
+        false => missing_interfaces().into_iter().map(missing).collect(),
+    }
 }
 
 /// It holds no time, so that it changes only with the state.
@@ -93,7 +91,7 @@ pub fn screen() -> Result<String> {
     let has_keys = fs::metadata(applied(SSH_KEYS)).is_ok_and(|keys| keys.len() > 0);
     let access = if has_keys { "" } else { " (no ssh_keys are set)" };
     writeln!(out, "\nSSH host key: {}{access}\n", fingerprint.split(' ').nth(1).unwrap_or("none"))?;
-    attention(Trouble::ALL.into_iter().filter_map(Trouble::message).chain(missing_ports(&ports)), &mut out)?;
+    attention(Trouble::ALL.into_iter().filter_map(Trouble::message).chain(port_troubles()), &mut out)?;
     match machine::status() {
         Ok(status) => describe_daemon(status, &mut out)?,
         Err(_) if !Path::new(DEFAULT_PATH).exists() => {

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
 const TABLE: &str = "appliance";
+pub const SSH_PORT: u16 = 22;
 /// The kernel's limits.
 const MAX_INTERFACE_NAME_LEN: usize = 15;
 const MAX_HOSTNAME_LEN: usize = 64;
@@ -96,6 +97,8 @@ fn located(error: &toml::de::Error, text: &str) -> anyhow::Error {
     let number = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
     let hint = match text.lines().nth(number).unwrap_or_default() {
         line if line.contains(['“', '”', '‘', '’']) => "; use straight quotes, not curly ones",
+        line if line.contains('\u{a0}') => "; it has a no-break space, so type the line again",
+        line if line.starts_with("```") => "; remove the lines of backticks",
         line if line.starts_with("{\\rtf") => "; save the file as plain text, not rich text",
         line if line.contains("rackboot1.") => {
             return anyhow!("line {}: write join_token = \"TOKEN\" in [appliance]", number + 1);
@@ -153,6 +156,8 @@ impl Appliance {
                 "SSH key {number} is a private key; give the line of its .pub file"
             );
             ensure!(!key.trim().contains(char::is_control), "SSH key {number} must be one line");
+            let has_type = ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| key.trim().starts_with(kind));
+            ensure!(has_type, "SSH key {number} must start with its type, such as ssh-ed25519");
         }
         ensure!(!self.interfaces.is_empty(), "add an [[appliance.interface]], or the machine has no address");
         for (position, interface) in self.interfaces.iter().enumerate() {
@@ -179,6 +184,11 @@ impl Appliance {
         }
         let parent = interface.parent.as_ref().and_then(|parent| self.interface(&parent.0));
         ensure!(parent.is_none_or(|parent| parent.vlan.is_none()), "its parent must be a port, not a VLAN");
+        let parent_mtu = parent.and_then(|parent| parent.mtu).unwrap_or(1500);
+        ensure!(
+            interface.vlan.is_none() || interface.mtu.is_none_or(|mtu| mtu <= parent_mtu),
+            "its parent needs at least the same mtu"
+        );
         Ok(())
     }
 
@@ -188,6 +198,8 @@ impl Appliance {
             (&config.state_dir, &config.socket) == (&default.state_dir, &default.socket),
             "leave out state_dir and socket, which are fixed on an appliance"
         );
+        let ports = [Some(config.http_port), config.metrics_listen.map(|address| address.port())];
+        ensure!(!ports.contains(&Some(SSH_PORT)), "port {SSH_PORT} is sshd's");
         for network in &config.networks {
             let Some(name) = &network.interface else { continue };
             let interface = self.interface(name);
@@ -195,8 +207,8 @@ impl Appliance {
                 format!("network {network}: no [[appliance.interface]] is named {name:?}")
             })?;
             ensure!(
-                interface.dhcp || interface.address_in(network.subnet).is_some(),
-                "network {network}: interface {name} has no address in it"
+                interface.address_in(network.subnet).is_some(),
+                "network {network}: interface {name} has no fixed address in it"
             );
         }
         Ok(())
@@ -243,7 +255,7 @@ mod tests {
                 "\"192.0.2.1\" is not a host's address with a prefix length",
             ),
             ("\"192.0.2.1/24\"", "\"192.0.2.0/24\"", "is not a host's address"),
-            ("\"192.0.2.1/24\"", "\"192.0.3.1/24\"", "interface prov0 has no address in it"),
+            ("\"192.0.2.1/24\"", "\"192.0.3.1/24\"", "interface prov0 has no fixed address in it"),
             ("\"rack1\"", "“rack1”", "use straight quotes"),
             ("\"rack1\"", "\"rack_1\"", "hostname can have"),
             ("hostname", "host_name", "line 8: unknown field `host_name`"),
@@ -257,6 +269,15 @@ mod tests {
             ("# join_token", "join_token = \"rackboot1.SECRET\" #", "join_token: the token is cut short"),
             ("# join_token", "join_token = rackboot1.SECRET #", "write join_token = \"TOKEN\""),
             ("# join_token", "time_servers = \"rackboot1.SECRET\" #", "write join_token"),
+            ("# dns_domain", "http_port = 22 #", "port 22 is sshd's"),
+            ("interface = \"prov0\"", "interface = \"uplink\"", "uplink has no fixed address"),
+            (
+                "# [[appliance.interface]]",
+                "[[appliance.interface]]\nname = 'v'\nparent = 'prov0'\nvlan = 2\nmtu = 9000",
+                "the same mtu",
+            ),
+            ("hostname = ", "hostname =\u{a0}", "no-break space"),
+            ("ssh_keys = [", "ssh_keys = [\"me ssh-ed25519 AAAA\",", "must start with its type"),
             ("ssh_keys = [", "ssh_keys = [\"a\\nb\",", "SSH key 1 must be one line"),
             ("ssh_keys = [", "ssh_keys = [\"BEGIN OPENSSH PRIVATE KEY SECRET\",", "is a private key"),
             ("# dns_servers", "time_servers = [\"a\\nallow all\"] #", "time_servers: "),

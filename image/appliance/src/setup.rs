@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use rackboot::config::DEFAULT_PATH;
 use rackboot_admin::disk;
+use rackboot_contract::api::Done;
 
 use crate::joining;
 use crate::machine::{self, KEPT, Trouble, kept, run};
@@ -21,6 +22,10 @@ const FILE_NAMES: [&str; 2] = ["rackboot.toml", "rackboot.toml.txt"];
 const APPLIED: &str = "applied";
 /// The file as it was applied, without its secret.
 const SOURCE: &str = "source.toml";
+/// It holds room for the settings, which may be the only way into a machine whose disk is full.
+const BALLAST: &str = "ballast";
+const BALLAST_LEN: usize = 1 << 20;
+pub const REBOOT_NOTE: &str = "needs-reboot";
 pub const HOST_KEY: &str = "ssh_host_ed25519_key";
 
 pub fn applied(name: &str) -> PathBuf {
@@ -31,8 +36,9 @@ pub fn read(file: &Path) -> Result<(String, Settings)> {
     let text = rackboot::text::read(file)?;
     let checked = Settings::parse(&text).and_then(|settings| {
         for (key, number) in settings.appliance.ssh_keys.iter().zip(1..) {
-            let is_key = machine::feed(&["ssh-keygen", "-l", "-f", "-"], key.trim().as_bytes()).is_ok();
-            ensure!(is_key, "ssh-keygen cannot read SSH key {number}; give the whole line of its .pub file");
+            machine::feed(&["ssh-keygen", "-l", "-f", "-"], key.trim().as_bytes()).with_context(|| {
+                format!("cannot check SSH key {number}, which must be the whole line of a .pub file")
+            })?;
         }
         Ok(settings)
     });
@@ -109,6 +115,7 @@ fn apply_file() -> Result<bool> {
     if fs::read_to_string(applied(SOURCE)).is_ok_and(|last| last == text) {
         return Ok(false);
     }
+    let _ = fs::remove_file(kept(BALLAST));
     let (mut files, mut source, token) = (settings.files()?, text.into_bytes(), settings.appliance.token());
     if let Some(token) = token {
         disk::write_whole(&kept(joining::TOKEN), disk::PRIVATE, token)?;
@@ -121,6 +128,12 @@ fn apply_file() -> Result<bool> {
         .map_or(Ok(()), |token| wipe_from_file(token, &file))
         .context("the settings hold, but join_token cannot be wiped")?;
     Ok(true)
+}
+
+fn keep_room() {
+    if !kept(BALLAST).exists() {
+        let _ = disk::write_whole(&kept(BALLAST), disk::PRIVATE, vec![0; BALLAST_LEN]);
+    }
 }
 
 fn make_host_key() -> Result<()> {
@@ -138,6 +151,7 @@ pub fn at_boot() -> Result<()> {
     let outcome = apply_file();
     Trouble::Settings.report(&outcome)?;
     make_host_key()?;
+    keep_room();
     if !matches!(outcome, Ok(false)) {
         // The ports got their names before the new rules were there.
         run(&["udevadm", "control", "--reload"])?;
@@ -146,17 +160,48 @@ pub fn at_boot() -> Result<()> {
     outcome.map(drop)
 }
 
+/// Those of the settings that this machine does not have.
+pub fn missing_interfaces() -> Vec<String> {
+    let files = fs::read_dir(applied(NETWORK_FOLDER)).into_iter().flatten().flatten();
+    let names = files.filter_map(|file| {
+        Some(file.file_name().to_str()?.strip_prefix("10-")?.strip_suffix(".network")?.to_owned())
+    });
+    names.filter(|name| !Path::new("/sys/class/net").join(name).exists()).collect()
+}
+
+/// All files but the `.network` ones, which alone can be applied to a running machine.
+fn device_files() -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(applied(NETWORK_FOLDER)).into_iter().flatten().flatten().map(|file| file.path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|kind| kind != "network"));
+    paths.filter_map(|path| fs::read(&path).ok().map(|content| (path, content))).collect()
+}
+
 pub fn apply_now() -> Result<()> {
     machine::version()?;
+    let (devices, missing, reboot_note) =
+        (device_files(), missing_interfaces(), machine::running(REBOOT_NOTE));
     let outcome = apply_file();
     Trouble::Settings.report(&outcome)?;
-    if outcome? {
-        run(&["networkctl", "reload"])?;
-        run(&["systemctl", "restart", "systemd-resolved", "chrony", "rackboot-join"])?;
+    keep_room();
+    outcome?;
+    // A port would lose its addresses, and with them this session, until it has its new name.
+    if reboot_note.exists()
+        || device_files() != devices
+        || missing_interfaces().iter().any(|name| !missing.contains(name))
+    {
+        fs::write(reboot_note, "")?;
+        println!("Stored. A port or VLAN has changed, so reboot to apply the settings.");
+        return Ok(());
     }
-    run(&["systemctl", "reload-or-restart", "rackboot"])
-        .context("the daemon refused its part; see `rackboot status`")?;
-    println!("Applied. A port gets a new name, and a VLAN changes or goes, at the next boot.");
+    run(&["networkctl", "reload"])?;
+    run(&["systemctl", "restart", "systemd-resolved", "chrony", "rackboot-join"])?;
+    match machine::daemon() {
+        Ok(daemon) => drop(
+            daemon.post::<Done>("reload", "").context("mend the settings before the daemon next starts")?,
+        ),
+        Err(_) => drop(run(&["systemctl", "restart", "rackboot"])?),
+    }
+    println!("Applied.");
     Ok(())
 }
 

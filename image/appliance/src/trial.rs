@@ -1,11 +1,13 @@
 //! Judging a new slot. It has one try, so any reboot before it is marked good brings the old one back.
 
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::health::Abilities;
+use crate::health::{self, Abilities};
 use crate::machine::{self, run, running};
 use crate::update::Record;
 
@@ -25,7 +27,9 @@ pub fn is_on() -> bool {
 
 fn shortfall(before: &Abilities) -> Option<String> {
     match machine::status() {
-        Ok(status) if status.uptime_seconds >= STEADY_SECONDS => Abilities::with(&status).shortfall(before),
+        Ok(status) if status.uptime_seconds >= STEADY_SECONDS => {
+            Abilities::with(&status).shortfall(before, &health::networks())
+        }
         _ => Some("the daemon does not keep running".into()),
     }
 }
@@ -35,19 +39,31 @@ fn is_dying() -> bool {
     restarts.is_ok_and(|count| count.trim().parse().is_ok_and(|count: u32| count >= MAX_RESTARTS))
 }
 
+fn find_fault(before: &Abilities) -> Option<String> {
+    // dm-verity checks only what is read.
+    if File::open("/dev/mapper/root").and_then(|mut root| io::copy(&mut root, &mut io::sink())).is_err() {
+        return Some("its root is damaged on the disk".into());
+    }
+    let began = Instant::now();
+    loop {
+        let cause = shortfall(before)?;
+        if began.elapsed() > PATIENCE || is_dying() {
+            return Some(cause);
+        }
+        std::thread::sleep(Duration::from_secs(2));
+    }
+}
+
 /// When it fails, its unit reboots the machine.
 pub fn judge() -> Result<()> {
     if !is_on() {
         return Ok(());
     }
-    let (mut record, began) = (Record::load().unwrap_or_default(), Instant::now());
-    while let Some(cause) = shortfall(&record.abilities) {
-        if began.elapsed() > PATIENCE || is_dying() {
-            record.failure = Some(cause.clone());
-            record.store()?;
-            bail!("this slot is not kept: {cause}");
-        }
-        std::thread::sleep(Duration::from_secs(2));
+    let mut record = Record::load().unwrap_or_default();
+    if let Some(cause) = find_fault(&record.abilities) {
+        record.failure = Some(cause.clone());
+        record.store()?;
+        bail!("this slot is not kept: {cause}");
     }
     run(&["/usr/lib/systemd/systemd-bless-boot", "good"])?;
     std::fs::write(running(PASSED), "")?;
