@@ -130,9 +130,5 @@ impl From<rackboot_admin::Error> for Failure {
 }
 
 pub fn start(shared: &Arc<Shared>, lanes: &Lanes) {
-    shared
-        .bmcs
-        .lane
-        .get_or_init(|| lanes.hardware.clone())
-        .spawn(schedule::run(shared.clone(), lanes.hardware_renewal.clone()));
+    shared.bmcs.lane.get_or_init(|| lanes.hardware.clone()).spawn(schedule::run(shared.clone()));
 }

@@ -10,7 +10,6 @@ use rackboot_admin::http::blocking;
 use rackboot_contract::api::BmcState;
 use rackboot_contract::model::{Name, NodeId};
 use rackboot_contract::selector::{abridged, fold};
-use tokio::sync::Notify;
 
 use super::reading;
 use super::target::{Finder, Target};
@@ -120,7 +119,7 @@ fn take_due(shared: &Shared) -> Result<(Vec<(NodeId, Name)>, u32), Error> {
     Ok((due, schedule.0.values().map(|entry| entry.due).min().unwrap_or(NEVER)))
 }
 
-pub(super) async fn run(shared: Arc<Shared>, renewal: Arc<Notify>) {
+pub(super) async fn run(shared: Arc<Shared>) {
     let mut pace = Pace::new();
     loop {
         let (own, began) = (shared.clone(), Instant::now());
@@ -132,9 +131,6 @@ pub(super) async fn run(shared: Arc<Shared>, renewal: Arc<Notify>) {
             tokio::spawn(async move { drop(reading::read(&shared, id, name, false).await) });
         }
         pace.rest_after(began).await;
-        if !shared.bmcs.schedule.lock().0.is_empty() {
-            renewal.notify_one();
-        }
         let wait = Duration::from_secs(next.saturating_sub(now(&shared)).min(DAY).into());
         let _ = tokio::time::timeout(wait, shared.bmcs.wake.notified()).await;
     }

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 #[derive(Clone)]
 pub struct Lanes {
-    /// The main thread: the admin API, DNS over TCP and upstream, and following the host.
+    /// The admin API, DNS over TCP and upstream, and following the host.
     pub control: Handle,
     /// DHCP and DNS over UDP. It never touches the disk.
     pub answers: Handle,
@@ -23,24 +23,11 @@ pub struct Lanes {
     pub fetch: Handle,
     /// Discovery, and talking to BMCs.
     pub hardware: Handle,
-    /// Moves that lane to a new thread. The old one's cache of small blocks lies scattered over all that a crawl
-    /// used, and is only freed when it ends.
-    pub hardware_renewal: Arc<Notify>,
-}
-
-pub fn runtime() -> io::Result<Runtime> {
-    process::runtime(8)
+    renewal: Arc<Notify>,
 }
 
 pub fn thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     std::thread::Builder::new().name(name.into()).stack_size(process::DEEP_STACK).spawn(work)
-}
-
-fn lane(name: &str) -> io::Result<Handle> {
-    let runtime = runtime()?;
-    let handle = runtime.handle().clone();
-    thread(name, move || runtime.block_on(std::future::pending::<()>()))?;
-    Ok(handle)
 }
 
 fn drive_until_renewed(name: &'static str, runtime: Arc<Runtime>, renewal: Arc<Notify>) -> io::Result<()> {
@@ -56,22 +43,30 @@ fn drive_until_renewed(name: &'static str, runtime: Arc<Runtime>, renewal: Arc<N
 }
 
 impl Lanes {
-    /// Call it on the main thread's runtime.
     pub fn start() -> io::Result<Self> {
+        let renewal = Arc::new(Notify::new());
+        let lane = |name| {
+            let runtime = Arc::new(process::runtime(8)?);
+            drive_until_renewed(name, runtime.clone(), renewal.clone()).map(|()| runtime.handle().clone())
+        };
         let answers = lane("answers")?;
+        // Its later threads inherit this.
         answers.spawn(async { process::take_precedence() });
-        let (hardware, hardware_renewal) = (Arc::new(runtime()?), Arc::new(Notify::new()));
-        drive_until_renewed("hardware", hardware.clone(), hardware_renewal.clone())?;
         Ok(Self {
-            control: Handle::current(),
+            control: lane("control")?,
             answers,
             tftp: lane("tftp")?,
             http: lane("http")?,
             sync: lane("sync")?,
             fetch: lane("fetch")?,
-            hardware: hardware.handle().clone(),
-            hardware_renewal,
+            hardware: lane("hardware")?,
+            renewal,
         })
+    }
+
+    /// Moves each lane to a new thread, with all its work. The allocator's cache for a thread goes only with it.
+    pub fn renew(&self) {
+        self.renewal.notify_waiters();
     }
 
     /// Tells systemd that we live, for as long as the control and answer lanes both turn. The others may be

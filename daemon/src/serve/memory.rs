@@ -1,11 +1,11 @@
 //! Giving memory back after a busy time.
 //!
 //! What is allocated meanwhile and then lives on lies scattered over the heap, and each piece keeps a page. Most of it
-//! belongs to the open databases and the nodes' traits, so those are made anew once the heap has settled.
+//! belongs to the threads, the open databases and the nodes' traits, so those are made anew once the heap has settled.
 
 use rackboot_admin::process;
 
-use super::Shared;
+use super::{Lanes, Shared};
 use crate::net::lease_writer::Job;
 
 const STEADY_BYTES: usize = 256 << 10;
@@ -29,7 +29,8 @@ impl Settling {
 }
 
 /// It waits on the disk.
-pub fn gather(shared: &Shared) {
+pub fn gather(shared: &Shared, lanes: &Lanes) {
+    lanes.renew();
     let _ = shared.lease_writer.send(Job::CloseForNow);
     shared.history.close_for_now();
     shared.hardware.file.lock().close_for_now();

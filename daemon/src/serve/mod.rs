@@ -40,20 +40,17 @@ const CHORE_INTERVAL: Duration = Duration::from_secs(5);
 pub fn run(source: Source) -> Result<()> {
     let site = host::fit(source.load()?)?;
     process::prepare();
-    let runtime = lanes::runtime()?;
-    let outcome = runtime.block_on(serve(source, site));
-    // An upload or a long check need not finish.
-    runtime.shutdown_background();
-    outcome
+    let lanes = Lanes::start()?;
+    // An upload or a long check need not finish before the process ends.
+    lanes.control.block_on(lanes.control.spawn(serve(source, site, lanes.clone())))?
 }
 
-async fn serve(source: Source, site: Site) -> Result<()> {
+async fn serve(source: Source, site: Site, lanes: Lanes) -> Result<()> {
     let (mut hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let watcher = host::Watcher::new().context("cannot watch the host's interfaces")?;
     let (state, socket_path) = (StateDir::open(&site.config.state_dir)?, site.config.socket.clone());
     let (shared, lease_writer) = open(&state, site)?;
-    let lanes = Lanes::start()?;
     let config_path = source.path().to_owned();
     let mut supervisor = Supervisor::start(source, shared.clone(), lanes.clone()).await?;
     let mut reload_requests = api::start(shared.clone(), &socket_path, config_path)?;

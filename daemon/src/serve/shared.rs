@@ -96,7 +96,7 @@ pub struct Counters {
 }
 
 impl Shared {
-    /// Call it on the main thread's runtime.
+    /// Call it on the control lane.
     pub(super) fn new(
         state: &StateDir,
         site: Site,

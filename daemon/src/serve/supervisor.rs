@@ -25,6 +25,7 @@ pub struct Supervisor {
     source: Source,
     shared: Arc<Shared>,
     listeners: Listeners,
+    lanes: Lanes,
     tending_files: Option<JoinHandle<()>>,
     files_due: Duration,
     settling: memory::Settling,
@@ -35,7 +36,8 @@ impl Supervisor {
     pub async fn start(source: Source, shared: Arc<Shared>, lanes: Lanes) -> Result<Self> {
         let mut supervisor = Self {
             source,
-            listeners: Listeners::new(shared.clone(), lanes),
+            listeners: Listeners::new(shared.clone(), lanes.clone()),
+            lanes,
             shared,
             tending_files: None,
             files_due: Duration::ZERO,
@@ -161,8 +163,8 @@ impl Supervisor {
         }
         process::return_free_memory();
         if self.settling.is_due(process::anonymous_bytes()) {
-            let shared = shared.clone();
-            tokio::task::spawn_blocking(move || memory::gather(&shared));
+            let (shared, lanes) = (shared.clone(), self.lanes.clone());
+            tokio::task::spawn_blocking(move || memory::gather(&shared, &lanes));
         }
     }
 }
